@@ -80,7 +80,7 @@ fn product(a: u64, b: u64) -> u128 {
 
 /// A quotient known to fit. Nearly all dividends fit too, and a 128-bit division is a slow library call.
 #[inline(always)]
-fn quotient(dividend: u128, divisor: u64) -> u64 {
+pub(crate) fn quotient(dividend: u128, divisor: u64) -> u64 {
     match u64::try_from(dividend) {
         Ok(dividend) => dividend / divisor,
         Err(_) => (dividend / u128::from(divisor)) as u64,

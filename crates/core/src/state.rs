@@ -1,5 +1,6 @@
 use alloc::boxed::Box;
 
+use crate::gcra::quotient;
 use crate::time::{HORIZON, MAX_TIME, NEVER, ticks};
 use crate::{Algorithm, Amendment, AnyUsage, Ban, Charge, Mode, Outcome, Quota, Stamp, Usage, Verdict};
 
@@ -104,15 +105,19 @@ impl<U: Usage> State<U> {
         self.usage.rests_at(quota).max(self.marks.as_ref().map_or(0, |marks| marks.forgotten_at()))
     }
 
+    /// The largest cost that would pass at `now`.
+    pub fn remaining(&self, quota: &Quota, now: u64) -> u64 {
+        if self.closed_until(true) > now { 0 } else { self.usage.remaining(quota, now) }
+    }
+
     /// How much of the burst is used, in parts of 2^32. `None` for a key that a store must not evict: one that is
     /// exhausted, banned, paused or booked.
     pub fn used_share(&self, quota: &Quota, now: u64) -> Option<u32> {
         if self.rests_at(quota) <= now {
             return Some(0);
         }
-        let remaining = self.usage.remaining(quota, now);
-        (remaining > 0 && self.closed_until(true) <= now)
-            .then(|| ((u128::from(quota.burst() - remaining) << 32) / u128::from(quota.burst())) as u32)
+        let remaining = self.remaining(quota, now);
+        (remaining > 0).then(|| quotient(u128::from(quota.burst() - remaining) << 32, quota.burst()) as u32)
     }
 
     /// The first step of a decision: what `cost` would meet, and what that does if `acts`.

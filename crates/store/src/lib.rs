@@ -1,9 +1,24 @@
 //! Where the catraca rate limiter keeps its counters: the [`Store`] trait, the [`Clock`], and two stores that live
 //! in the process. Services use the `catraca` crate, which re-exports these.
 
+mod budget;
 mod clock;
+mod config;
+#[cfg(feature = "conformance")]
+pub mod conformance;
+mod fingerprint;
+mod locks;
+mod memory;
+mod sharded;
+mod step;
 mod store;
+mod sweep;
+mod sync;
+mod victims;
 
 pub use async_trait::async_trait;
 pub use clock::{Clock, ManualClock};
+pub use config::StoreConfig;
+pub use memory::{KeyUsage, MemoryStore};
+pub use sharded::ShardedStore;
 pub use store::{LocalStore, Stats, Store, Unavailable};

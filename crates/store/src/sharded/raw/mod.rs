@@ -1,0 +1,12 @@
+//! The only `unsafe` in catraca: a slot that is read without a lock, and a table that is replaced while being read.
+//!
+//! A lock per shard costs two contended atomic writes on every decision, refusals included, and measures about 1.5
+//! times governor's speed. A slot that carries its own lock costs one write, on the line that is needed anyway, and
+//! a refusal costs none. Both types are safe to use.
+#![allow(unsafe_code)]
+
+mod published;
+mod slot;
+
+pub(super) use published::{Pin, Published, prefetch};
+pub(super) use slot::{Contents, Slot, SlotGuard, Snapshot};

@@ -1,0 +1,259 @@
+//! Growth, expiry and eviction. Each holds one shard's lock, and never while a step holds a slot.
+
+use super::Inner;
+use super::packing::boxed_bytes;
+use super::raw::Pin;
+use super::table::{Guard, Table};
+use crate::fingerprint::Fingerprint;
+use crate::step::Entry;
+use crate::sweep::{SAMPLE, Sample};
+use crate::victims::{Evictable, Victims};
+
+/// What a shard's lock guards, beside the right to insert, move and remove the keys of its table.
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Shard {
+    pub(super) keys: usize,
+    /// How many keys the table takes before somebody has to make room.
+    room_for: usize,
+    /// The latest time at which a key that has been dropped came to rest. No new key starts earlier.
+    pub(super) rested_until: u64,
+    /// Samples taken in this pass of the sweep.
+    sampled: usize,
+    /// Where the next scan for victims starts.
+    scanned: usize,
+    /// Made at the memory cap.
+    victims: Option<Box<ShardVictims>>,
+}
+
+#[derive(Default)]
+struct ShardVictims {
+    for_slots: Victims<Fingerprint>,
+    /// Only boxed keys free any bytes.
+    for_bytes: Victims<Fingerprint>,
+}
+
+/// What a step lacks.
+#[derive(Clone, Copy)]
+pub(super) enum Room {
+    Slots(usize),
+    Bytes(usize),
+}
+
+impl Shard {
+    pub(super) fn has_slots(&self, arrivals: usize) -> bool {
+        self.keys + arrivals <= self.room_for
+    }
+
+    /// Tells eviction of a key that is new, or lighter than it was.
+    #[inline]
+    pub(super) fn offer(&mut self, id: &Fingerprint, entry: &Entry, boxed: bool, now: u64) {
+        if let Some(victims) = &mut self.victims {
+            let victim = || Some((entry.used_share(now)?, *id));
+            victims.for_slots.offer(victim);
+            if boxed {
+                victims.for_bytes.offer(victim);
+            }
+        }
+    }
+}
+
+/// A locked shard with its table.
+struct Upkeep<'a> {
+    store: &'a Inner,
+    number: usize,
+    shard: &'a mut Shard,
+    pin: &'a Pin,
+    now: u64,
+}
+
+impl Inner {
+    pub(super) fn sweep(&self, now: u64) {
+        let pin = Pin::new();
+        self.sweeper.run(now, self.shards.len(), |number| match self.tables[number].load(&pin) {
+            None => Sample { finished_shard: true, ..Sample::default() },
+            Some(_) => self.upkeep(number, now, |upkeep| upkeep.sample()),
+        });
+    }
+
+    /// Whether it made the room.
+    pub(super) fn make_room(&self, shard: usize, room: Room, now: u64) -> bool {
+        match room {
+            Room::Bytes(bytes) => self.free_bytes(shard, bytes, now),
+            Room::Slots(arrivals) => {
+                let growth = self.upkeep(shard, now, |upkeep| upkeep.grow(arrivals));
+                if growth.is_err_and(|bytes| self.free_bytes(shard, bytes, now)) {
+                    _ = self.upkeep(shard, now, |upkeep| upkeep.grow(arrivals));
+                }
+                self.upkeep(shard, now, |upkeep| upkeep.free_slots(arrivals))
+            }
+        }
+    }
+
+    fn free_bytes(&self, first: usize, bytes: usize, now: u64) -> bool {
+        self.budget
+            .free(bytes, first, self.shards.len(), |number| self.upkeep(number, now, |upkeep| upkeep.evict(true)))
+    }
+
+    fn upkeep<R>(&self, number: usize, now: u64, work: impl FnOnce(&mut Upkeep<'_>) -> R) -> R {
+        let mut shard = self.shards[number].lock();
+        work(&mut Upkeep { store: self, number, shard: &mut shard, pin: &Pin::new(), now })
+    }
+}
+
+impl<'a> Upkeep<'a> {
+    fn table(&self) -> Option<&'a Table> {
+        self.store.tables[self.number].load(self.pin)
+    }
+
+    fn slots(&self) -> usize {
+        self.table().map_or(0, |table| table.slots().len())
+    }
+
+    /// Grows the table for `arrivals` more keys if it may grow. The error is the bytes that the budget lacks room for.
+    fn grow(&mut self, arrivals: usize) -> Result<(), usize> {
+        let wanted = Table::size_for(self.shard.keys + arrivals).min(self.store.max_slots);
+        if self.shard.has_slots(arrivals) || wanted <= self.slots() {
+            return Ok(());
+        }
+        let bytes = (wanted - self.slots()) * Table::SLOT_BYTES;
+        if !self.store.budget.has_room(bytes) {
+            return Err(bytes);
+        }
+        self.resize(wanted);
+        Ok(())
+    }
+
+    fn resize(&mut self, slots: usize) {
+        let new = (slots > 0).then(|| Table::new(slots));
+        if let (Some(old), Some(new)) = (self.table(), &new) {
+            old.move_to(new);
+        }
+        self.store.budget.resize(self.slots() * Table::SLOT_BYTES, slots * Table::SLOT_BYTES);
+        self.store.tables[self.number].replace(new, self.pin);
+        self.shard.room_for = Table::comfortable(slots);
+        self.shard.sampled = 0;
+    }
+
+    /// Makes room in a table that cannot grow, and lets exactly that many keys in.
+    fn free_slots(&mut self, arrivals: usize) -> bool {
+        if self.shard.has_slots(arrivals) {
+            return true;
+        }
+        while self.shard.keys + arrivals > Table::full(self.slots()) && self.evict(false) {}
+        let fits = self.shard.keys + arrivals <= Table::crammed(self.slots());
+        if fits {
+            self.shard.room_for = (self.shard.keys + arrivals).max(Table::full(self.slots()));
+        }
+        fits
+    }
+
+    fn evict(&mut self, boxed_only: bool) -> bool {
+        let Some(table) = self.table() else { return false };
+        let mut victims = self.shard.victims.take().unwrap_or_default();
+        let list = if boxed_only { &mut victims.for_bytes } else { &mut victims.for_slots };
+        let now = self.now;
+        let evicted = list.evict_from(&mut Eviction { upkeep: self, table, boxed_only }, now);
+        self.shard.victims = Some(victims);
+        evicted
+    }
+
+    /// Removes the stale keys of one stretch of slots, and shrinks the table after the last.
+    fn sample(&mut self) -> Sample {
+        let mut sample = Sample { finished_shard: true, ..Sample::default() };
+        let Some(table) = self.table() else { return sample };
+        let slots = table.slots();
+        for index in table.stretch(self.shard.sampled, SAMPLE) {
+            let slot = &slots[index];
+            while slot.word() != 0 {
+                sample.seen += 1;
+                let mut slot = slot.lock();
+                if !inspect(self.store, &mut slot, |entry| entry.is_stale(self.now)) {
+                    break;
+                }
+                self.remove(table, index, slot);
+                sample.removed += 1;
+            }
+        }
+        self.shard.sampled += 1;
+        sample.finished_shard = self.shard.sampled * SAMPLE >= slots.len();
+        if sample.finished_shard {
+            self.shard.sampled = 0;
+            if Table::size_for(self.shard.keys) <= slots.len() / 2 {
+                self.resize(Table::size_for(self.shard.keys));
+                self.shard.victims = None;
+            }
+        }
+        sample
+    }
+
+    fn remove(&mut self, table: &Table, index: usize, mut slot: Guard<'_>) {
+        inspect(self.store, &mut slot, |entry| {
+            self.store.budget.dropped(entry, self.now, &mut self.shard.rested_until)
+        });
+        self.store.budget.resize(slot.boxed().map_or(0, |entry| boxed_bytes(entry)), 0);
+        table.remove(index, slot);
+        self.shard.keys -= 1;
+    }
+}
+
+struct Eviction<'a, 'b> {
+    upkeep: &'a mut Upkeep<'b>,
+    table: &'b Table,
+    boxed_only: bool,
+}
+
+impl Eviction<'_, '_> {
+    #[inline]
+    fn share_in(&self, slot: &mut Guard<'_>) -> Option<u32> {
+        if self.boxed_only && slot.boxed().is_none() {
+            return None;
+        }
+        inspect(self.upkeep.store, slot, |entry| entry.used_share(self.upkeep.now))
+    }
+}
+
+impl Evictable for Eviction<'_, '_> {
+    type Id = Fingerprint;
+
+    fn places(&self) -> usize {
+        self.table.slots().len()
+    }
+
+    fn scan(&mut self, mut found: impl FnMut(u32, Fingerprint)) {
+        let (slots, shard) = (self.table.slots(), self.upkeep.number as u32);
+        // Among equals the first found go, so each scan starts somewhere else.
+        let stretches = slots.len().div_ceil(4);
+        let first = self.upkeep.shard.scanned;
+        self.upkeep.shard.scanned = (first + stretches / 12 + 1) % stretches;
+        for nth in first..first + stretches {
+            for slot in slots[self.table.stretch(nth, 4)].iter().filter(|slot| slot.word() != 0) {
+                if let Some(share) = self.share_in(&mut slot.lock()) {
+                    found(share, Fingerprint { shard, tag: slot.tag(), word: slot.word() });
+                }
+            }
+        }
+    }
+
+    fn share(&self, id: &Fingerprint) -> Option<u32> {
+        self.share_in(&mut self.table.lock(id)?.1)
+    }
+
+    fn evict(&mut self, id: &Fingerprint) -> bool {
+        // Known keys are charged without the shard's lock, so this one may have been exhausted meanwhile.
+        let Some((index, mut slot)) = self.table.lock(id) else { return false };
+        let may_go = self.share_in(&mut slot).is_some();
+        if may_go {
+            self.upkeep.remove(self.table, index, slot);
+        }
+        may_go
+    }
+}
+
+#[inline]
+fn inspect<R>(store: &Inner, slot: &mut Guard<'_>, look: impl FnOnce(&Entry) -> R) -> R {
+    match store.quotas.unpack(&slot.snapshot()) {
+        Some(entry) => look(&entry),
+        None => look(slot.boxed().expect("a slot that does not unpack is boxed")),
+    }
+}
