@@ -1,0 +1,64 @@
+use std::sync::Barrier;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+
+use crate::Side;
+
+const ROUNDS: usize = 9;
+const ROUND: Duration = Duration::from_millis(25);
+
+/// Each side's median nanoseconds per operation. The sides take turns, so that noise falls on all alike.
+pub fn interleaved(sides: &mut [Side]) -> Vec<f64> {
+    let sizes: Vec<u64> = sides.iter_mut().map(round_size).collect();
+    let mut samples = vec![Vec::new(); sides.len()];
+    for _ in 0..ROUNDS {
+        for ((side, size), samples) in sides.iter_mut().zip(&sizes).zip(&mut samples) {
+            // The side before has pushed this one's data out of the caches.
+            side(size / 2 + 1);
+            samples.push(side(*size).as_nanos() as f64 / *size as f64);
+        }
+    }
+    samples.iter_mut().map(|samples| *samples.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1).collect()
+}
+
+/// How many operations fill a round.
+fn round_size(side: &mut Side) -> u64 {
+    let mut size = 1;
+    loop {
+        match side(size) {
+            took if took >= ROUND / 4 => return (size as f64 * ROUND.div_duration_f64(took)).ceil() as u64,
+            _ => size *= 4,
+        }
+    }
+}
+
+/// A side that repeats `operation` on this thread.
+pub fn side(mut operation: impl FnMut(&mut Rng) + 'static) -> Side {
+    let mut rng = Rng::with_seed(0);
+    Box::new(move |operations| {
+        let start = Instant::now();
+        (0..operations).for_each(|_| operation(&mut rng));
+        start.elapsed()
+    })
+}
+
+/// A side whose `threads` each repeat `operation`. Its time runs from the first start to the last finish.
+pub fn on_threads(threads: usize, operation: impl Fn(&mut Rng) + Sync + 'static) -> Side {
+    let mut seeds = Rng::with_seed(0);
+    Box::new(move |operations| {
+        let barrier = Barrier::new(threads);
+        let work = |mut rng: Rng| {
+            barrier.wait();
+            let start = Instant::now();
+            (0..operations).for_each(|_| operation(&mut rng));
+            (start, Instant::now())
+        };
+        let spans: Vec<_> = std::thread::scope(|scope| {
+            let workers: Vec<_> = (0..threads).map(|_| seeds.fork()).map(|rng| scope.spawn(|| work(rng))).collect();
+            workers.into_iter().map(|worker| worker.join().expect("every verdict is as expected")).collect()
+        });
+        let (first, last) = spans.into_iter().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).expect("a thread");
+        last - first
+    })
+}

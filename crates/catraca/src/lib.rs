@@ -1,0 +1,31 @@
+//! An exact, fast rate limiter: in one process or on Redis, from code or from one policy file.
+//!
+//! ```
+//! use catraca::{Limiter, Quota};
+//!
+//! let limiter = Limiter::new(Quota::sliding_log("100/min")?);
+//! let decision = limiter.check("alice");
+//! assert!(decision.is_allowed());
+//! assert_eq!(decision.remaining(), 99);
+//! # Ok::<(), catraca::QuotaError>(())
+//! ```
+
+mod limiter;
+mod queue;
+mod shared;
+mod sleep;
+
+pub use catraca_core::{Algorithm, BookError, FailureMode, Key, KeyBuf, KeyRef, Quota, QuotaError};
+pub use catraca_store::{Clock, ManualClock, MemoryStore, ShardedStore, StoreConfig, Unavailable};
+pub use limiter::{Decision, Decisions, Limiter, Receipt, Run, WaitError};
+pub use shared::Shared;
+
+/// What it takes to write a store of your own, or to look inside one of ours.
+pub mod store {
+    pub use catraca_core::{
+        Amendment, Ban, Booking, Charge, Mode, Name, Outcome, Run, Schedule, Stamp, State, Verdict, decide,
+    };
+    #[cfg(feature = "conformance")]
+    pub use catraca_store::conformance;
+    pub use catraca_store::{KeyUsage, LocalStore, Stats, Store, async_trait};
+}

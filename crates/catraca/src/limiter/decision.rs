@@ -1,0 +1,174 @@
+use std::ops::Deref;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use catraca_core::{NEVER, Outcome, Quota, Schedule, Stamp, Verdict};
+use smallvec::SmallVec;
+
+use crate::shared::Origin;
+
+/// A limiter's answer. A refusal is a value, not an error.
+///
+/// It cannot be cloned, so that it gives its [`Receipt`] once.
+#[derive(Debug, PartialEq, Eq)]
+#[must_use = "a request is limited only if something acts on its decision"]
+pub struct Decision {
+    verdict: Verdict,
+    quota: Quota,
+    cost: u64,
+    origin: Origin,
+}
+
+impl Decision {
+    #[inline(always)]
+    pub(super) fn new(verdict: Verdict, quota: Quota, cost: u64, origin: Origin) -> Self {
+        Self { verdict, quota, cost, origin }
+    }
+
+    /// Whether the request may go ahead.
+    #[inline]
+    pub fn is_allowed(&self) -> bool {
+        self.verdict.outcome.is_allowed()
+    }
+
+    /// The largest cost that would pass right after this decision.
+    #[inline]
+    pub fn remaining(&self) -> u64 {
+        self.verdict.remaining
+    }
+
+    /// How long until the same request passes, if no other comes: exact to the microsecond.
+    ///
+    /// `None` when it was allowed, and when it was [refused for good](Self::is_refused_for_good).
+    #[inline]
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.verdict.wait_duration().filter(|_| !self.is_allowed())
+    }
+
+    /// Whether no wait will help, because the cost exceeds what the quota ever holds.
+    #[inline]
+    pub fn is_refused_for_good(&self) -> bool {
+        self.verdict.wait == NEVER
+    }
+
+    /// How long until [`remaining`](Self::remaining) next grows. Zero when nothing is used.
+    #[inline]
+    pub fn reset_after(&self) -> Duration {
+        Duration::from_micros(self.verdict.reset)
+    }
+
+    /// Whether something other than the key's counter answered: the failure mode of a store that failed, or the
+    /// memory cap of a store that is full.
+    #[inline]
+    pub fn is_degraded(&self) -> bool {
+        self.origin == Origin::FailureMode || self.verdict.outcome == Outcome::Full
+    }
+
+    /// The quota that decided.
+    #[inline]
+    pub fn quota(&self) -> Quota {
+        self.quota
+    }
+
+    /// What a refund or a settlement takes. `None` if nothing was charged.
+    #[inline]
+    pub fn into_receipt(self) -> Option<Receipt> {
+        let Self { verdict, quota, cost, origin } = self;
+        verdict.charged.then_some(Receipt { stamp: verdict.stamp, quota, cost, origin })
+    }
+}
+
+/// Proof of one charge. Give it back to the same limiter, with the same key.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Receipt {
+    pub(super) stamp: Stamp,
+    pub(super) quota: Quota,
+    pub(super) cost: u64,
+    pub(super) origin: Origin,
+}
+
+impl Receipt {
+    /// What was charged.
+    pub fn cost(&self) -> u64 {
+        self.cost
+    }
+}
+
+/// The answer to several limits at once. It dereferences to the [`Decision`] for the whole request: that of the
+/// first limit that refused, with the longest wait of all, or else that of the limit with the least left.
+#[derive(Debug)]
+#[must_use = "a request is limited only if something acts on its decision"]
+pub struct Decisions {
+    overall: Decision,
+    each: SmallVec<[Decision; 4]>,
+}
+
+impl Decisions {
+    /// With no limits at all, the request is allowed under `default`.
+    #[inline]
+    pub(super) fn new(each: SmallVec<[Decision; 4]>, default: Quota) -> Self {
+        let refusing = each.iter().find(|decision| !decision.is_allowed());
+        let overall = match refusing.or_else(|| each.iter().min_by_key(|decision| decision.remaining())) {
+            Some(&Decision { verdict, quota, cost, origin }) => {
+                let wait = each.iter().map(|decision| decision.verdict.wait).max().unwrap_or(0);
+                Decision::new(Verdict { wait, ..verdict }, quota, cost, origin)
+            }
+            None => Decision::new(Verdict { remaining: u64::MAX, ..Verdict::default() }, default, 0, Origin::Store),
+        };
+        Self { overall, each }
+    }
+
+    /// The index of the first limit that refused.
+    pub fn refused_by(&self) -> Option<usize> {
+        self.each.iter().position(|decision| !decision.is_allowed())
+    }
+
+    /// Each limit's own answer, in order.
+    pub fn each(&self) -> &[Decision] {
+        &self.each
+    }
+
+    /// One receipt per limit, in order, or none if the request was refused.
+    pub fn into_receipts(self) -> impl Iterator<Item = Receipt> {
+        self.each.into_iter().filter_map(Decision::into_receipt)
+    }
+}
+
+impl Deref for Decisions {
+    type Target = Decision;
+
+    fn deref(&self) -> &Decision {
+        &self.overall
+    }
+}
+
+/// Booked units that may start together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Run {
+    /// When they may start, on the store's clock.
+    pub start: SystemTime,
+    /// How long after the booking that is. Unlike `start`, it needs no agreement between clocks.
+    pub delay: Duration,
+    /// How many.
+    pub count: u64,
+    /// The store failed, and the failure mode made this booking.
+    pub degraded: bool,
+}
+
+impl Run {
+    pub(crate) fn all(schedule: Schedule, origin: Origin) -> Vec<Self> {
+        let run = |run: &catraca_core::Run| Self {
+            start: UNIX_EPOCH + Duration::from_micros(run.start),
+            delay: Duration::from_micros(run.start.saturating_sub(schedule.now)),
+            count: run.count,
+            degraded: origin == Origin::FailureMode,
+        };
+        schedule.runs.iter().map(run).collect()
+    }
+
+    /// The one run of a booking that was not split. A cost of 0 has none, and may start now.
+    pub(super) fn only(mut schedule: Schedule, origin: Origin) -> Self {
+        schedule.runs.resize(1, catraca_core::Run { start: schedule.now, count: 0 });
+        Self::all(schedule, origin)[0]
+    }
+}

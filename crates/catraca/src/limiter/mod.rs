@@ -1,0 +1,120 @@
+mod decision;
+mod local;
+mod remote;
+mod wait;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use catraca_core::{Algorithm, Booking, Charge, FailureMode, Key, KeyBuf, KeyRef, Name, Quota, Verdict, ticks};
+use catraca_store::ShardedStore;
+use smallvec::SmallVec;
+
+pub use self::decision::{Decision, Decisions, Receipt, Run};
+pub use self::wait::WaitError;
+use crate::{queue::Queues, shared::Origin};
+
+/// Limits each key to a [`Quota`]. Cheap to clone, and clones share their counters.
+///
+/// Over an in-process store it is synchronous and needs no runtime. [`Limiter::with_store`] takes any store, such
+/// as Redis, and has the same methods as `async`.
+///
+/// ```
+/// use catraca::{Limiter, Quota};
+///
+/// let limiter = Limiter::new(Quota::gcra("2/min")?);
+/// assert!(limiter.check("alice").is_allowed());
+/// assert!(limiter.check("alice").is_allowed());
+/// assert!(limiter.check("alice").retry_after().is_some());
+/// assert!(limiter.check("bob").is_allowed());
+/// # Ok::<(), catraca::QuotaError>(())
+/// ```
+#[derive(Clone)]
+pub struct Limiter<S = ShardedStore> {
+    store: S,
+    name: Name,
+    quota: Quota,
+    on_failure: FailureMode,
+    max_waiters: usize,
+    queues: Arc<Queues<QueueKey>>,
+}
+
+/// A counter, within one limiter.
+type QueueKey = (Algorithm, u64, KeyBuf);
+
+type PerLimit<T> = SmallVec<[T; 4]>;
+
+impl<S> Limiter<S> {
+    fn build(name: &str, quota: Quota, store: S) -> Self {
+        let (name, queues) = (Name::limiter(name), Arc::new(Queues::new()));
+        Self { store, name, quota, on_failure: FailureMode::Local, max_waiters: 1_000_000, queues }
+    }
+
+    /// The quota of calls that give none.
+    pub fn quota(&self) -> Quota {
+        self.quota
+    }
+
+    /// This limiter under another quota. If the algorithm and the period are the same, so are the counters: usage
+    /// carries over.
+    #[must_use]
+    pub fn with_quota(&self, quota: Quota) -> Self
+    where
+        S: Clone,
+    {
+        Self { quota, ..self.clone() }
+    }
+
+    /// Sets how many callers may [`wait`](Self::wait) at once, on all keys together. The default is 1,000,000.
+    #[must_use]
+    pub fn with_max_waiters(self, max_waiters: usize) -> Self {
+        Self { max_waiters, ..self }
+    }
+
+    #[inline(always)]
+    fn charge<'a>(&'a self, key: KeyRef<'a>, quota: Quota, cost: u64) -> Charge<'a> {
+        Charge::new(&self.name, key, quota, cost)
+    }
+
+    #[inline]
+    fn charges<'a>(&'a self, limits: &'a [(KeyBuf, Quota)], cost: u64) -> PerLimit<Charge<'a>> {
+        limits.iter().map(|(key, quota)| self.charge(key.as_key(), *quota, cost)).collect()
+    }
+
+    #[inline]
+    fn decisions(&self, charges: &[Charge<'_>], verdicts: &[Verdict], origin: Origin) -> Decisions {
+        let each = charges.iter().zip(verdicts);
+        Decisions::new(
+            each.map(|(charge, verdict)| Decision::new(*verdict, charge.quota, charge.cost, origin)).collect(),
+            self.quota,
+        )
+    }
+
+    /// Tells whoever waits on this counter that room came early.
+    fn freed(&self, charge: &Charge<'_>) {
+        if self.queues.in_use() {
+            self.queues.nudge(&queue_key(charge.key, &charge.quota));
+        }
+    }
+}
+
+impl<S: fmt::Debug> fmt::Debug for Limiter<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, quota, store, .. } = self;
+        f.debug_struct("Limiter").field("name", &name.owner()).field("quota", quota).field("store", store).finish()
+    }
+}
+
+fn queue_key(key: impl Key, quota: &Quota) -> QueueKey {
+    (quota.algorithm(), quota.period_ticks(), KeyBuf::of(key))
+}
+
+#[inline]
+fn owned(limits: &[(impl Key, Quota)]) -> PerLimit<(KeyBuf, Quota)> {
+    limits.iter().map(|(key, quota)| (KeyBuf::of(key), *quota)).collect()
+}
+
+fn whole(within: Duration) -> Booking {
+    Booking { split: false, within: ticks(within) }
+}
+
+const SPLIT: Booking = Booking { split: true, within: u64::MAX };
