@@ -57,6 +57,12 @@ impl<'a> KeyRef<'a> {
         self.bytes
     }
 
+    /// The parts that the key was built from: itself, if there was only one.
+    pub fn parts(&self) -> impl Iterator<Item = Self> + use<'a> {
+        let first = if self.kind == PARTS { Self::split_part(self.bytes) } else { Some((*self, &[][..])) };
+        core::iter::successors(first, |(_, rest)| Self::split_part(rest)).map(|(part, _)| part)
+    }
+
     /// The first of several encoded parts, and the rest.
     #[inline]
     fn split_part(parts: &'a [u8]) -> Option<(Self, &'a [u8])> {
