@@ -1,0 +1,61 @@
+//! Rate-limit policies as data, for the catraca rate limiter. Services use the `catraca` crate, whose `Gate` joins a
+//! policy to a store.
+//!
+//! A policy does no I/O but loading. It turns a request into claims, and the store's verdicts into a response.
+//!
+//! ```
+//! use catraca_policy::{Claims, Policy, Request, Scope};
+//!
+//! let policy = Policy::preset("smsbat")?;
+//! let request = Request::new("POST", "/bat/messagelist").with_attr("account", "acme");
+//! let mut claims = Claims::new();
+//! policy.plan(&request, Scope::default(), &mut claims).expect("nothing is wrong with the request");
+//! assert_eq!(claims.iter().map(|claim| claim.quota.to_string()).collect::<Vec<_>>(), ["100/s", "150/s"]);
+//! # Ok::<(), catraca_policy::PolicyError>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod body;
+mod client;
+mod compile;
+mod environment;
+mod explain;
+mod field;
+mod key;
+mod limits;
+mod lint;
+mod load;
+mod matching;
+mod network;
+mod overrides;
+mod page;
+mod path;
+mod plan;
+mod policy;
+mod problem;
+mod reader;
+mod request;
+mod response;
+mod route;
+mod rule;
+mod ruling;
+mod spec;
+mod template;
+mod trie;
+mod value;
+mod words;
+
+pub use client::parse_address;
+pub use explain::Explanation;
+pub use field::FieldId;
+pub use overrides::{Overrides, Subject};
+pub use plan::{Claim, Claims, Halt, Rejection, Scope};
+pub use policy::Policy;
+pub use problem::{PolicyError, Position, Problem};
+pub use request::{Payload, Peer, Request, RequestView};
+pub use rule::Rule;
+pub use ruling::{Gauge, Refusal, Ruling};
+pub use spec::{
+    Amount, BanSpec, BlockSpec, ClientIpSpec, ExemptSpec, FieldSpec, LimitSpec, PolicySpec, ResponseSpec, RuleSpec,
+};
+pub use template::HeaderText;

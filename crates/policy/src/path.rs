@@ -1,0 +1,62 @@
+//! The ways in which a router might read one path.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode;
+
+/// Splits off the first segment that is not empty.
+#[inline]
+pub(crate) fn next_segment(path: &[u8]) -> Option<(&[u8], &[u8])> {
+    let path = &path[path.iter().position(|&byte| byte != b'/')?..];
+    Some(path.split_at(path.iter().position(|&byte| byte == b'/').unwrap_or(path.len())))
+}
+
+pub(crate) fn decode(segment: &[u8]) -> Cow<'_, [u8]> {
+    percent_decode(segment).into()
+}
+
+/// Whether the path has no escape, dot segment or suffix, and so only one reading.
+#[inline]
+pub(crate) fn is_plain(path: &[u8]) -> bool {
+    // No early exit, so that the loop is vectorised.
+    !path.iter().fold(false, |found, &byte| found | (byte == b'%') | (byte == b'.'))
+}
+
+/// The path with its dot segments resolved, if it has any. An empty segment may or may not absorb a `..`.
+pub(crate) fn resolved(path: &[u8], keep_empty: bool) -> Option<Vec<u8>> {
+    let segments = || path.split(|&byte| byte == b'/').filter(|segment| keep_empty || !segment.is_empty());
+    segments().find(|segment| matches!(&*decode(segment), b"." | b".."))?;
+    let mut kept = Vec::new();
+    for segment in segments() {
+        match &*decode(segment) {
+            b"." => {}
+            b".." => drop(kept.pop()),
+            _ => kept.push(segment),
+        }
+    }
+    Some(kept.join(&b'/'))
+}
+
+/// The length of the path without the format suffix of its last segment, if that has one.
+pub(crate) fn without_suffix(path: &[u8]) -> Option<usize> {
+    let end = path.iter().rposition(|&byte| byte != b'/')? + 1;
+    let start = path[..end].iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+    let is_dot = |&at: &usize| path[at] == b'.' || path.get(at..at + 3).is_some_and(|x| x.eq_ignore_ascii_case(b"%2e"));
+    (start + 1..end).rfind(is_dot)
+}
+
+/// The decoded segment at `index`, or with `rest` all from there on.
+pub(crate) fn capture(path: &[u8], index: usize, rest: bool) -> Cow<'_, [u8]> {
+    let mut segments = path.split(|&byte| byte == b'/').filter(|segment| !segment.is_empty()).skip(index).map(decode);
+    let mut value = segments.next().unwrap_or_default();
+    for segment in segments.take_while(|_| rest) {
+        value.to_mut().push(b'/');
+        value.to_mut().extend_from_slice(&segment);
+    }
+    value
+}
+
+/// Whether some server could read the segment as a step to another directory.
+pub(crate) fn may_traverse(segment: &[u8]) -> bool {
+    decode(segment).split(|byte| matches!(byte, b'/' | b'\\' | b';')).any(|part| matches!(part, b"." | b".."))
+}

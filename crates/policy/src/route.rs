@@ -1,0 +1,180 @@
+//! One route of a policy, such as `POST /users/{id}`.
+
+use std::fmt;
+
+use crate::path;
+use crate::problem::{quoted, suggest};
+
+const MAX_SEGMENTS: usize = 32;
+
+const METHODS: [&str; 19] = [
+    "GET",
+    "POST",
+    "PUT",
+    "PATCH",
+    "DELETE",
+    "HEAD",
+    "OPTIONS",
+    "TRACE",
+    "CONNECT",
+    "QUERY",
+    "PROPFIND",
+    "PROPPATCH",
+    "MKCOL",
+    "COPY",
+    "MOVE",
+    "LOCK",
+    "UNLOCK",
+    "REPORT",
+    "PURGE",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Segment {
+    /// Decoded, and in lower case.
+    Literal(Box<[u8]>),
+    One(Box<str>),
+    Rest(Box<str>),
+}
+
+/// The method of a route. `None` stands for any.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Method(Option<&'static str>);
+
+impl Method {
+    #[inline]
+    pub(crate) fn includes(self, sent: &str) -> bool {
+        self.0.is_none_or(|own| own.eq_ignore_ascii_case(sent) || (own == "GET" && sent.eq_ignore_ascii_case("HEAD")))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Route {
+    pub(crate) method: Method,
+    pub(crate) segments: Vec<Segment>,
+    /// The path as written, under its prefix.
+    written: String,
+    has_captures: bool,
+}
+
+impl Route {
+    pub(crate) fn parse(text: &str, prefix: &str) -> Result<Self, String> {
+        let (method, path) = match text.split_whitespace().collect::<Vec<_>>()[..] {
+            [path] if path.starts_with('/') => (None, path),
+            [method, path] if path.starts_with('/') => (Some(parse_method(method)?), path),
+            _ => return Err(format!(r#"{} is not a route; write one such as "POST /users/{{id}}""#, quoted(text))),
+        };
+        if path.contains(['?', '#']) {
+            return Err(format!(r#"{} has a query; leave it out, and use when = ["query:NAME"]"#, quoted(text)));
+        }
+        let written = format!("{prefix}{path}");
+        let parts = || written.split('/').filter(|part| !part.is_empty());
+        if parts().count() > MAX_SEGMENTS {
+            return Err(format!("a route may have at most {MAX_SEGMENTS} segments; end it with {{*rest}}"));
+        }
+        let segments = parts().map(parse_segment).collect::<Result<Vec<_>, _>>()?;
+        if segments.iter().rev().skip(1).any(|segment| matches!(segment, Segment::Rest(_))) {
+            return Err(format!("in {}, {{*name}} takes the rest of the path, so put it last", quoted(text)));
+        }
+        let route = Self { method: Method(method), segments, has_captures: written.contains('{'), written };
+        let mut captures = route.segments.iter().enumerate().filter_map(|(at, segment)| Some((at, segment.name()?)));
+        match captures.find(|&(at, name)| route.capture(name).is_some_and(|(first, _)| first != at)) {
+            Some((_, name)) => Err(format!("{} captures {} twice; rename one", quoted(text), quoted(name))),
+            None => Ok(route),
+        }
+    }
+
+    /// The index of the segment captured as `name`, and whether it takes the rest.
+    pub(crate) fn capture(&self, name: &str) -> Option<(usize, bool)> {
+        let index = self.segments.iter().position(|segment| segment.name() == Some(name))?;
+        Some((index, matches!(self.segments[index], Segment::Rest(_))))
+    }
+
+    /// Matches the path as sent. An exemption must not be wider than the handler that it was meant for.
+    #[inline]
+    pub(crate) fn matches_exactly(&self, method: &str, path: &str) -> bool {
+        (if self.has_captures { self.fills_captures(path) } else { self.written == path })
+            && self.method.includes(method)
+    }
+
+    fn fills_captures(&self, path: &str) -> bool {
+        let mut sent = path.split('/');
+        let stays = |segment: &str| !path::may_traverse(segment.as_bytes());
+        for part in self.written.split('/') {
+            if part.starts_with("{*") {
+                return sent.all(stays);
+            }
+            let fits = |segment: &str| {
+                if part.starts_with('{') { !segment.is_empty() && stays(segment) } else { segment == part }
+            };
+            if !sent.next().is_some_and(fits) {
+                return false;
+            }
+        }
+        sent.next().is_none()
+    }
+
+    /// The method and path of one request that it matches.
+    pub(crate) fn example(&self) -> (&'static str, String) {
+        (self.method.0.unwrap_or("GET"), self.written.clone())
+    }
+
+    /// Whether every request that `other` matches is matched by this route too.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        if !other.method.0.map_or(self.method.0.is_none(), |method| self.method.includes(method)) {
+            return false;
+        }
+        let mut theirs = other.segments.iter();
+        for own in &self.segments {
+            match (own, theirs.next()) {
+                (Segment::Rest(_), _) => return true,
+                (Segment::One(_), Some(Segment::One(_) | Segment::Literal(_))) => {}
+                (Segment::Literal(_), Some(literal)) if own == literal => {}
+                _ => return false,
+            }
+        }
+        theirs.next().is_none()
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.method.0 {
+            Some(method) => write!(f, "{method} {}", self.written),
+            None => f.write_str(&self.written),
+        }
+    }
+}
+
+impl Segment {
+    fn name(&self) -> Option<&str> {
+        match self {
+            Self::Literal(_) => None,
+            Self::One(name) | Self::Rest(name) => Some(name),
+        }
+    }
+}
+
+fn parse_method(text: &str) -> Result<&'static str, String> {
+    let known = METHODS.into_iter().find(|known| known.eq_ignore_ascii_case(text));
+    known.ok_or_else(|| format!("{} is not an HTTP method; {}", quoted(text), suggest(text, METHODS)))
+}
+
+fn parse_segment(text: &str) -> Result<Segment, String> {
+    let is_name = |name: &&str| !name.is_empty() && !name.contains(['{', '}', '*']);
+    let inner = text.strip_prefix('{').and_then(|inner| inner.strip_suffix('}'));
+    if let Some(name) = inner.and_then(|inner| inner.strip_prefix('*')).filter(is_name) {
+        Ok(Segment::Rest(name.into()))
+    } else if let Some(name) = inner.filter(is_name) {
+        Ok(Segment::One(name.into()))
+    } else if text.contains(['{', '}', '*']) || text.starts_with(':') {
+        Err(format!(
+            "{} is not a segment; write {{name}} for one whole segment, or {{*name}} for the rest",
+            quoted(text)
+        ))
+    } else if matches!(text, "." | "..") {
+        Err("a route has no dot segments; write the path that they lead to".to_owned())
+    } else {
+        Ok(Segment::Literal(path::decode(text.as_bytes()).to_ascii_lowercase().into()))
+    }
+}
