@@ -10,15 +10,32 @@
 //! # Ok::<(), catraca::QuotaError>(())
 //! ```
 
+#[cfg(feature = "policy")]
+mod gate;
 mod limiter;
 mod queue;
 mod shared;
 mod sleep;
+#[cfg(feature = "tower")]
+pub mod tower;
 
 pub use catraca_core::{Algorithm, BookError, FailureMode, Key, KeyBuf, KeyRef, Quota, QuotaError};
+#[cfg(feature = "policy")]
+pub use catraca_policy::{Peer, Policy, PolicyError, Request, Subject};
 pub use catraca_store::{Clock, ManualClock, MemoryStore, ShardedStore, StoreConfig, Unavailable};
+#[cfg(feature = "policy")]
+pub use gate::{Attributes, Gate, GateDecision};
 pub use limiter::{Decision, Decisions, Limiter, Receipt, Run, WaitError};
 pub use shared::Shared;
+
+/// What it takes to build a policy in code, to look inside one, or to describe a request of your own type.
+#[cfg(feature = "policy")]
+pub mod policy {
+    pub use catraca_policy::{
+        Amount, BanSpec, BlockSpec, ClientIpSpec, ExemptSpec, Explanation, FieldSpec, LimitSpec, Payload, PolicySpec,
+        Position, Problem, RequestView, ResponseSpec, Rule, RuleSpec,
+    };
+}
 
 /// What it takes to write a store of your own, or to look inside one of ours.
 pub mod store {

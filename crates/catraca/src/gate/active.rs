@@ -1,0 +1,52 @@
+use std::collections::HashMap;
+
+use catraca_core::{Charge, Name};
+use catraca_policy::{Claim, Policy};
+
+/// A policy, with all that a gate works out from it ahead of requests.
+pub(crate) struct Active {
+    pub(crate) policy: Policy,
+    names: Vec<Name>,
+    /// Tells this gate's rules from those of another gate of the same name.
+    gate_id: u64,
+    by_id: HashMap<u64, usize>,
+    #[cfg(feature = "tower")]
+    pub(crate) header_names: Vec<http::HeaderName>,
+}
+
+impl Active {
+    pub(super) fn new(gate: &str, gate_id: u64, policy: Policy) -> Self {
+        if !policy.is_enabled() {
+            let variable = policy.spec().enabled_env.as_deref();
+            tracing::warn!(gate, variable, "the policy is switched off, so nothing is limited");
+        }
+        let mut active = Self {
+            names: policy.rules().iter().map(|rule| Name::rule(gate, rule.name())).collect(),
+            gate_id,
+            by_id: HashMap::new(),
+            #[cfg(feature = "tower")]
+            header_names: policy.header_names().iter().map(|name| crate::tower::header_name(name)).collect(),
+            policy,
+        };
+        active.by_id = (0..active.names.len()).map(|rule| (active.rule_id(rule), rule)).collect();
+        active
+    }
+
+    #[inline]
+    pub(super) fn charge<'a>(&'a self, claim: &'a Claim) -> Charge<'a> {
+        let rule = &self.policy.rules()[claim.rule];
+        let charge = Charge::new(&self.names[claim.rule], claim.key.as_key(), claim.quota, claim.cost);
+        Charge { shadow: rule.is_shadow(), ban: rule.ban(), ..charge }
+    }
+
+    /// Stands for a rule of this gate by its name, wherever the rule is in the file.
+    #[inline]
+    pub(super) fn rule_id(&self, rule: usize) -> u64 {
+        self.names[rule].digest() as u64 ^ self.gate_id
+    }
+
+    #[cfg(feature = "tower")]
+    pub(super) fn rule_with_id(&self, id: u64) -> Option<usize> {
+        self.by_id.get(&id).copied()
+    }
+}

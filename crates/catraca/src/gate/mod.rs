@@ -1,0 +1,142 @@
+mod active;
+mod attributes;
+#[cfg(feature = "tower")]
+mod checkpoint;
+mod decision;
+mod engine;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use catraca_policy::{Halt, LimitSpec, Overrides, Policy, PolicyError, RequestView, Subject};
+use catraca_store::{ShardedStore, Store};
+use parking_lot::{Mutex, RwLock};
+
+pub(crate) use self::active::Active;
+pub use self::attributes::Attributes;
+#[cfg(feature = "tower")]
+pub(crate) use self::checkpoint::{Checkpoint, Ledger, Passage};
+pub use self::decision::GateDecision;
+use self::engine::{Answer, Reach};
+use crate::shared::Shared;
+
+/// Holds requests to a [`Policy`]. Cheap to clone, and clones share their counters.
+///
+/// A server adds it as a layer. Anything else describes a [`Request`](crate::Request) and asks:
+///
+/// ```
+/// use catraca::{Gate, Policy, Request};
+///
+/// let gate = Gate::new(Policy::preset("joinotify")?);
+/// let request = Request::new("POST", "/messages").with_attr("account", "acme").with_attr("api_key", "k1");
+/// let decision = gate.decide_now(&request).expect("the store is in this process");
+/// assert_eq!((decision.rule(), decision.remaining()), (Some("send"), Some(499)));
+/// # Ok::<(), catraca::PolicyError>(())
+/// ```
+#[derive(Clone)]
+pub struct Gate(Arc<Inner>);
+
+struct Inner {
+    name: Box<str>,
+    store: Shared,
+    active: Arc<Active>,
+    overrides: RwLock<Overrides>,
+    /// Spares requests the lock while no limit is set at run time.
+    has_overrides: AtomicBool,
+    /// The operations that the application has tagged a route with, or marked as unused.
+    accounted_for: Mutex<BTreeSet<String>>,
+    warned_of_peer: AtomicBool,
+}
+
+impl Gate {
+    /// A gate with its own [`ShardedStore`].
+    pub fn new(policy: Policy) -> Self {
+        Self::with_store("default", policy, ShardedStore::new())
+    }
+
+    /// A gate on any store. Gates of the same name on one store share their counters.
+    pub fn with_store(name: &str, policy: Policy, store: impl Store) -> Self {
+        static GATES: AtomicU64 = AtomicU64::new(0);
+        Self(Arc::new(Inner {
+            name: name.into(),
+            store: Shared::new(name, store),
+            active: Arc::new(Active::new(name, GATES.fetch_add(1, Ordering::Relaxed), policy)),
+            overrides: RwLock::default(),
+            has_overrides: AtomicBool::new(false),
+            accounted_for: Mutex::default(),
+            warned_of_peer: AtomicBool::new(false),
+        }))
+    }
+
+    #[inline]
+    fn active(&self) -> &Arc<Active> {
+        &self.0.active
+    }
+
+    /// The policy in force.
+    pub fn policy(&self) -> Policy {
+        self.active().policy.clone()
+    }
+
+    /// Decides a request, and charges it if it passes.
+    pub async fn decide(&self, request: &impl RequestView) -> GateDecision {
+        let active = Arc::clone(self.active());
+        let answer = self.answer(&active, request, Reach::default(), |_| {}).await;
+        GateDecision::new(active, answer.unwrap_or_else(Answer::from))
+    }
+
+    /// Decides a request with no runtime, and as a rule with no allocation.
+    ///
+    /// `None` if the store is not in this process: nothing was charged, so [`decide`](Self::decide) instead.
+    #[inline]
+    pub fn decide_now(&self, request: &impl RequestView) -> Option<GateDecision> {
+        let active = self.active();
+        let answer: Result<_, Halt> = self.answer_now(self.0.store.local()?, active, request, Reach::default(), |_| {});
+        Some(GateDecision::new(Arc::clone(active), answer.unwrap_or_else(Answer::from)))
+    }
+
+    /// Gives one account or key its own limit under a rule, in this process. Multiples of the rule follow, and usage
+    /// carries over if the period is the same.
+    ///
+    /// ```
+    /// # use catraca::{Gate, Policy, Subject};
+    /// let gate = Gate::new(Policy::preset("smsbat")?);
+    /// gate.set_limit("messages", Subject::Account("acme"), "500/s")?;
+    /// # Ok::<(), catraca::PolicyError>(())
+    /// ```
+    pub fn set_limit(&self, rule: &str, subject: Subject<'_>, limit: impl Into<LimitSpec>) -> Result<(), PolicyError> {
+        self.override_limit(rule, subject, Some(&limit.into()))
+    }
+
+    /// Takes back what [`set_limit`](Self::set_limit) gave.
+    pub fn clear_limit(&self, rule: &str, subject: Subject<'_>) -> Result<(), PolicyError> {
+        self.override_limit(rule, subject, None)
+    }
+
+    fn override_limit(&self, rule: &str, subject: Subject<'_>, limit: Option<&LimitSpec>) -> Result<(), PolicyError> {
+        let mut overrides = self.0.overrides.write();
+        overrides.set(&self.active().policy, rule, subject, limit)?;
+        self.0.has_overrides.store(!overrides.is_empty(), Ordering::Release);
+        Ok(())
+    }
+
+    /// Says that no route of this service has these operations, so that the layer does not wait for them.
+    pub fn mark_unused(&self, operations: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), PolicyError> {
+        operations.into_iter().try_for_each(|operation| self.account_for(operation.as_ref()))
+    }
+
+    fn account_for(&self, operation: &str) -> Result<(), PolicyError> {
+        self.active().policy.check_operation(operation)?;
+        self.0.accounted_for.lock().insert(operation.to_owned());
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Inner { name, store, .. } = &*self.0;
+        f.debug_struct("Gate").field("name", name).field("policy", &self.active().policy).field("store", store).finish()
+    }
+}

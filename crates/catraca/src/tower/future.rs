@@ -1,0 +1,106 @@
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use axum::BoxError;
+use axum::body::{Body, Bytes, HttpBody};
+use catraca_policy::HeaderText;
+use http::header::Entry;
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
+use pin_project_lite::pin_project;
+
+use crate::gate::GateDecision;
+
+type Deferred<E> = Pin<Box<dyn Future<Output = Result<Response<Body>, E>> + Send>>;
+
+pin_project! {
+    /// The response of a [`GateService`](super::GateService).
+    pub struct ResponseFuture<F, E> {
+        #[pin]
+        state: State<F, E>,
+        // Present if the response gets headers.
+        decision: Option<GateDecision>,
+    }
+}
+
+pin_project! {
+    #[project = Projection]
+    enum State<F, E> {
+        Allowed { #[pin] inner: F },
+        Refused,
+        // The decision waits for the body or the store.
+        Deferred { all: Deferred<E> },
+    }
+}
+
+impl<F, E> ResponseFuture<F, E> {
+    #[inline]
+    pub(super) fn allowed(inner: F, decision: Option<GateDecision>) -> Self {
+        Self { state: State::Allowed { inner }, decision }
+    }
+
+    pub(super) fn refused(decision: GateDecision) -> Self {
+        Self { state: State::Refused, decision: Some(decision) }
+    }
+
+    pub(super) fn deferred(all: impl Future<Output = Result<Response<Body>, E>> + Send + 'static) -> Self {
+        Self { state: State::Deferred { all: Box::pin(all) }, decision: None }
+    }
+}
+
+impl<F, E, Out> Future for ResponseFuture<F, E>
+where
+    F: Future<Output = Result<Response<Out>, E>>,
+    Out: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Output = Result<Response<Body>, E>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let mut response = match this.state.project() {
+            Projection::Allowed { inner } => ready!(inner.poll(context))?.map(Body::new),
+            Projection::Refused => this.decision.as_ref().map(refusal).unwrap_or_default(),
+            Projection::Deferred { all } => return all.as_mut().poll(context),
+        };
+        if let Some(decision) = this.decision {
+            add_headers(decision, response.headers_mut());
+        }
+        Poll::Ready(Ok(response))
+    }
+}
+
+impl<F, E> fmt::Debug for ResponseFuture<F, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").field("decision", &self.decision).finish_non_exhaustive()
+    }
+}
+
+fn refusal(decision: &GateDecision) -> Response<Body> {
+    let mut response = Response::new(Body::from(decision.body().unwrap_or_default()));
+    let status = decision.status().and_then(|status| StatusCode::from_u16(status).ok());
+    *response.status_mut() = status.unwrap_or(StatusCode::TOO_MANY_REQUESTS);
+    response
+}
+
+fn add_headers(GateDecision { active, answer }: &GateDecision, headers: &mut HeaderMap) {
+    active.policy.headers(&answer.ruling, |name, text| {
+        let Ok(Entry::Vacant(entry)) = headers.try_entry(active.header_names[name].clone()) else { return };
+        let value = match text {
+            HeaderText::Number(number) => HeaderValue::from(number),
+            HeaderText::Text(text) => HeaderValue::from_str(&text).expect("a policy escapes what it puts in a header"),
+        };
+        // Only a map that is full refuses, and the response matters more than this header.
+        let _ = entry.try_insert(value);
+    });
+}
+
+/// A static name is cloned without touching a reference count that all threads share.
+pub(crate) fn header_name(name: &str) -> HeaderName {
+    const USUAL: [&str; 5] =
+        ["x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset", "ratelimit", "ratelimit-policy"];
+    match USUAL.into_iter().find(|&usual| usual == name) {
+        Some(usual) => HeaderName::from_static(usual),
+        None => HeaderName::try_from(name).expect("a policy checks its header names"),
+    }
+}

@@ -1,0 +1,84 @@
+use std::task::{Context, Poll};
+
+use axum::BoxError;
+use axum::body::{Body, Bytes, HttpBody};
+use catraca_policy::Payload;
+use http::{Request, Response};
+use tower_service::Service;
+
+use super::body::Buffered;
+use super::view::View;
+use super::{GateLayer, ResponseFuture};
+use crate::gate::Passage;
+
+/// A service behind a [`GateLayer`].
+#[derive(Clone, Debug)]
+pub struct GateService<S> {
+    pub(super) inner: S,
+    pub(super) layer: GateLayer,
+}
+
+impl<S, In, Out> Service<Request<In>> for GateService<S>
+where
+    S: Service<Request<Body>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
+    In: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    Out: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = S::Error;
+    type Future = ResponseFuture<S::Future, S::Error>;
+
+    #[inline]
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(context)
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let payload = if request.body().is_end_stream() { Payload::Complete(&[]) } else { Payload::Unread };
+        let view = View::new(&self.layer, &request, payload);
+        if let Some(passage) = self.layer.checkpoint.pass_now(&view, view.ledger()) {
+            return proceed(&mut self.inner, request, passage);
+        }
+        // The service that is ready goes with the request, and its clone stays.
+        let clone = self.clone();
+        let Self { mut inner, layer } = std::mem::replace(self, clone);
+        ResponseFuture::deferred(async move {
+            let mut request = request.map(Body::new);
+            let passage = pass(&layer, &mut request).await;
+            proceed(&mut inner, request, passage).await
+        })
+    }
+}
+
+async fn pass(layer: &GateLayer, request: &mut Request<Body>) -> Passage {
+    let checkpoint = &layer.checkpoint;
+    let view = View::new(layer, request, Payload::Unread);
+    if let Some(passage) = checkpoint.pass(&view, view.ledger()).await {
+        return passage;
+    }
+    let Ok(body) = Buffered::read(std::mem::take(request.body_mut()), checkpoint.max_body_bytes()).await else {
+        return checkpoint.broken_body();
+    };
+    let view = View::new(layer, request, body.payload());
+    let passage = checkpoint.pass(&view, view.ledger()).await;
+    *request.body_mut() = body.into_body();
+    passage.unwrap_or_else(|| checkpoint.broken_body())
+}
+
+#[inline]
+fn proceed<S, In>(inner: &mut S, mut request: Request<In>, passage: Passage) -> ResponseFuture<S::Future, S::Error>
+where
+    S: Service<Request<Body>>,
+    In: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    match passage {
+        Passage::Allowed { ledger, headers } => {
+            if let Some(ledger) = ledger {
+                request.extensions_mut().insert(ledger);
+            }
+            ResponseFuture::allowed(inner.call(request.map(Body::new)), headers)
+        }
+        Passage::Refused(decision) => ResponseFuture::refused(decision),
+    }
+}
