@@ -81,10 +81,11 @@ impl<U: Usage> State<U> {
             return Ok(Schedule { now, runs: Vec::new() });
         }
         let horizon = now + booking.within.min(HORIZON);
-        let next_run = |state: &Self, from: u64, left: u64| match state.ready_at(charge, from, least) {
-            start if start > horizon => Err(BookError::PastHorizon),
-            start => Ok(Run { start, count: left.min(state.usage.remaining(quota, start)) }),
-        };
+        let next_run =
+            |state: &Self, from: u64, left: u64| match state.ready_at(quota, charge.ban.is_some(), from, least) {
+                start if start > horizon => Err(BookError::PastHorizon),
+                start => Ok(Run { start, count: left.min(state.usage.remaining(quota, start)) }),
+            };
 
         let mut last = next_run(self, now, charge.cost)?;
         let mut runs = vec![last];

@@ -47,7 +47,7 @@ pub fn decide<U: Usage>(
     for (index, charge) in charges.iter().enumerate() {
         let Some(seat) = seats[index] else { continue };
         let retry = refusals.stop(charge).then_some(claims.add(seat, charge.cost));
-        states[seat].borrow().report(charge, retry, &mut verdicts[index], now);
+        states[seat].borrow().report(&charge.quota, charge.ban.is_some(), retry, &mut verdicts[index], now);
     }
 }
 

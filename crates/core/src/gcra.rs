@@ -52,11 +52,15 @@ impl Usage for Gcra {
         let (left, rate) = (self.level_at(now), quota.count());
         *self = Self {
             at: self.at.max(now),
-            level: (left + product(cost, quota.period_ticks())).min(product(MAX_SPAN, rate)),
+            level: left + product(cost, quota.period_ticks()),
             rate,
             peak: if left == 0 { rate } else { self.peak.max(rate) },
         };
         self.at
+    }
+
+    fn cap_debt(&mut self, _quota: &Quota) {
+        self.level = self.level.min(product(MAX_SPAN, self.rate));
     }
 
     fn refund(&mut self, quota: &Quota, now: u64, cost: u64, spent_at: u64) {

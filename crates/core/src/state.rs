@@ -48,7 +48,10 @@ impl State {
                 self.usage.refund(quota, now, charge.cost, stamp.at);
             }
             // A count of 0 would never pay a debt off.
-            Amendment::Debt if quota.count() > 0 => _ = self.spend(quota, now, charge.cost),
+            Amendment::Debt if quota.count() > 0 => {
+                self.spend(quota, now, charge.cost);
+                self.usage.cap_debt(quota);
+            }
             Amendment::Pause(span) => self.hold(now, now + span.min(HORIZON)),
             Amendment::Reset if self.rests_at(quota) > now => {
                 let earlier = self.marks.as_ref().map_or(0, |marks| marks.epoch_forgotten_at);
@@ -89,7 +92,7 @@ impl<U: Usage> State<U> {
         let mut verdict = self.judge(charge, charge.cost, mode != Mode::Peek, now);
         self.apply(charge, &mut verdict, now);
         let refused = !verdict.outcome.is_allowed();
-        self.report(charge, refused.then_some(charge.cost), &mut verdict, now);
+        self.report(&charge.quota, charge.ban.is_some(), refused.then_some(charge.cost), &mut verdict, now);
         verdict
     }
 
@@ -149,16 +152,17 @@ impl<U: Usage> State<U> {
         }
     }
 
-    /// The last step: fills in the figures. `retry` is the cost that a refused request will come back with.
+    /// The last step: fills in the verdict's remaining, reset and wait. `bans` is whether the charge heeds a ban, and
+    /// `retry` the cost that a refused request will come back with.
     #[inline(always)]
-    pub(crate) fn report(&self, charge: &Charge<'_>, retry: Option<u64>, verdict: &mut Verdict, now: u64) {
-        let (quota, opens) = (&charge.quota, self.closed_until(charge.ban.is_some()));
+    pub fn report(&self, quota: &Quota, bans: bool, retry: Option<u64>, verdict: &mut Verdict, now: u64) {
+        let opens = self.closed_until(bans);
         verdict.remaining = if opens > now { 0 } else { self.usage.remaining(quota, now) };
         let next = verdict.remaining + 1;
         verdict.reset = if next > quota.burst() {
             0
         } else if opens > now {
-            self.ready_at(charge, now, next) - now
+            self.ready_at(quota, bans, now, next) - now
         } else {
             self.usage.fits_at(quota, now, next) - now
         };
@@ -166,14 +170,14 @@ impl<U: Usage> State<U> {
             None => 0,
             Some(cost) if never_fits(quota, cost) => NEVER,
             Some(cost) if cost == next => verdict.reset,
-            Some(cost) => self.ready_at(charge, now, cost) - now,
+            Some(cost) => self.ready_at(quota, bans, now, cost) - now,
         };
     }
 
     /// The first time from `now` on at which `cost`, which is at most the burst, is admitted.
     #[inline(always)]
-    pub(crate) fn ready_at(&self, charge: &Charge<'_>, now: u64, cost: u64) -> u64 {
-        let (quota, opens) = (&charge.quota, now.max(self.closed_until(charge.ban.is_some())));
+    pub(crate) fn ready_at(&self, quota: &Quota, bans: bool, now: u64, cost: u64) -> u64 {
+        let opens = now.max(self.closed_until(bans));
         if self.usage.fits(quota, opens, cost) { opens } else { self.usage.fits_at(quota, opens, cost) }
     }
 

@@ -18,6 +18,9 @@ pub trait Usage: Clone {
     /// quota's count is 0.
     fn spend(&mut self, quota: &Quota, now: u64, cost: u64) -> u64;
 
+    /// Forgives the part of a debt that is past the range of the arithmetic.
+    fn cap_debt(&mut self, _quota: &Quota) {}
+
     /// Returns as much as still counts of `cost` that was spent at `spent_at` under `quota`.
     fn refund(&mut self, quota: &Quota, now: u64, cost: u64, spent_at: u64);
 
@@ -77,6 +80,10 @@ impl Usage for AnyUsage {
     #[inline]
     fn spend(&mut self, quota: &Quota, now: u64, cost: u64) -> u64 {
         dispatch!(self.spend(quota, now, cost))
+    }
+
+    fn cap_debt(&mut self, quota: &Quota) {
+        dispatch!(self.cap_debt(quota));
     }
 
     fn refund(&mut self, quota: &Quota, now: u64, cost: u64, spent_at: u64) {

@@ -24,10 +24,10 @@ impl StoreConfig {
         Self { clock: clock.into(), ..self }
     }
 
-    /// Sets the most bytes that counters may hold. They are allocated as needed. Less than 1 KiB means 1 KiB.
+    /// Sets the most bytes that counters may hold. They are allocated as needed. Less than 4 KiB means 4 KiB.
     #[must_use]
     pub fn memory_cap(self, bytes: usize) -> Self {
-        Self { memory_cap: bytes.max(1024), ..self }
+        Self { memory_cap: bytes.max(4096), ..self }
     }
 
     /// A power of two up to `most`. Each shard gets at least 1 MiB, so that keys spread evenly enough for one

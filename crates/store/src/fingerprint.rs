@@ -3,43 +3,64 @@ use std::hash::{BuildHasher, Hasher};
 use catraca_core::Charge;
 
 /// Stands for a counter: 96 bits of a keyed hash, and the shard that it lives in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Fingerprint {
     /// First, so that sorted fingerprints are in the order that shards are locked in.
-    pub(crate) shard: u32,
+    pub(crate) shard: u8,
     pub(crate) tag: u32,
     /// Never 0.
     pub(crate) word: u64,
 }
 
+impl Fingerprint {
+    /// `shards` is a power of two, up to 256.
+    #[inline(always)]
+    pub(crate) fn new(word: u64, tag: u32, shards: usize) -> Self {
+        Self { shard: word as u8 & (shards - 1) as u8, tag, word }
+    }
+}
+
 /// Makes fingerprints with a secret of its own, so that nobody can choose keys that collide.
 pub(crate) struct Fingerprinter {
     secrets: [ahash::RandomState; 2],
-    shard_mask: u32,
+    shards: usize,
 }
 
 impl Fingerprinter {
-    /// `shards` is a power of two.
     pub(crate) fn new(shards: usize) -> Self {
-        Self { secrets: [secret(), secret()], shard_mask: shards as u32 - 1 }
+        Self { secrets: [secret(), secret()], shards }
     }
 
     #[inline(always)]
     pub(crate) fn of(&self, charge: &Charge<'_>) -> Fingerprint {
-        let (first, second) = (hash(&self.secrets[0], charge.key.bytes()), hash(&self.secrets[1], charge.key.bytes()));
+        let bytes = charge.key.bytes();
+        let word = hash(&self.secrets[0], bytes);
+        let tag = match bytes.try_into() {
+            // An IPv4 address fits whole.
+            Ok(whole) => u32::from_ne_bytes(whole),
+            Err(_) => hash(&self.secrets[1], bytes) as u32 ^ bytes.len() as u32,
+        };
         // Only the key's bytes come from strangers. The rest moves their secret hash by a distinct, fixed amount.
-        let kind = charge.quota.period_ticks() << 16 | (charge.quota.algorithm() as u64) << 8;
-        let kind = (kind | u64::from(charge.key.kind())).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let kind =
+            charge.quota.period_ticks() << 16 | u64::from(charge.key.kind()) << 8 | charge.quota.algorithm() as u64;
         let name = charge.name.digest();
-        let (first, second) = (first ^ name as u64 ^ kind, second ^ (name >> 64) as u64);
-        Fingerprint { shard: second as u32 & self.shard_mask, tag: (second >> 32) as u32, word: first.max(1) }
+        let word = word ^ name as u64 ^ kind.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        Fingerprint::new(word.max(1), tag ^ (name >> 64) as u32, self.shards)
     }
 }
 
+/// Keys of different lengths may hash alike, so the caller adds the length.
 #[inline(always)]
 fn hash(secret: &ahash::RandomState, bytes: &[u8]) -> u64 {
     let mut hasher = secret.build_hasher();
-    hasher.write(bytes);
+    match (bytes.first_chunk(), bytes.last_chunk()) {
+        // What `write` does with these too, but there behind a call that costs more than the hashing.
+        (Some(first), Some(last)) if bytes.len() <= 32 => {
+            hasher.write_u128(u128::from_ne_bytes(*first));
+            hasher.write_u128(u128::from_ne_bytes(*last));
+        }
+        _ => hasher.write(bytes),
+    }
     hasher.finish()
 }
 

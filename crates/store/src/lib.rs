@@ -1,6 +1,7 @@
 //! Where the catraca rate limiter keeps its counters: the [`Store`] trait, the [`Clock`], and two stores that live
 //! in the process. Services use the `catraca` crate, which re-exports these.
 
+mod answer;
 mod budget;
 mod clock;
 mod config;
@@ -9,6 +10,7 @@ pub mod conformance;
 mod fingerprint;
 mod locks;
 mod memory;
+mod packed;
 mod sharded;
 mod step;
 mod store;
@@ -16,6 +18,7 @@ mod sweep;
 mod sync;
 mod victims;
 
+pub use answer::Answer;
 pub use async_trait::async_trait;
 pub use clock::{Clock, ManualClock};
 pub use config::StoreConfig;

@@ -3,7 +3,7 @@ use std::{error::Error, fmt, sync::Arc};
 use async_trait::async_trait;
 use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Schedule, Verdict};
 
-use crate::Clock;
+use crate::{Answer, Clock};
 
 /// Keeps counters and applies `catraca_core`'s steps to them atomically.
 ///
@@ -39,10 +39,10 @@ pub trait LocalStore: Send + Sync + 'static {
 
     /// Decides one charge. A store overrides this only to be faster.
     #[inline]
-    fn decide_one(&self, charge: &Charge<'_>, mode: Mode) -> Verdict {
+    fn decide_one(&self, charge: &Charge<'_>, mode: Mode) -> Answer {
         let mut verdicts = [Verdict::default()];
         self.decide_now(std::slice::from_ref(charge), mode, &mut verdicts);
-        verdicts[0]
+        verdicts[0].into()
     }
 
     /// Changes one counter.

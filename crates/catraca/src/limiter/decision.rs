@@ -1,7 +1,9 @@
+use std::fmt;
 use std::ops::Deref;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use catraca_core::{NEVER, Outcome, Quota, Schedule, Stamp, Verdict};
+use catraca_store::Answer;
 use smallvec::SmallVec;
 
 use crate::shared::Origin;
@@ -9,10 +11,9 @@ use crate::shared::Origin;
 /// A limiter's answer. A refusal is a value, not an error.
 ///
 /// It cannot be cloned, so that it gives its [`Receipt`] once.
-#[derive(Debug, PartialEq, Eq)]
 #[must_use = "a request is limited only if something acts on its decision"]
 pub struct Decision {
-    verdict: Verdict,
+    answer: Answer,
     quota: Quota,
     cost: u64,
     origin: Origin,
@@ -20,20 +21,25 @@ pub struct Decision {
 
 impl Decision {
     #[inline(always)]
-    pub(super) fn new(verdict: Verdict, quota: Quota, cost: u64, origin: Origin) -> Self {
-        Self { verdict, quota, cost, origin }
+    pub(super) fn new(answer: impl Into<Answer>, quota: Quota, cost: u64, origin: Origin) -> Self {
+        Self { answer: answer.into(), quota, cost, origin }
+    }
+
+    #[inline]
+    fn verdict(&self) -> Verdict {
+        self.answer.verdict(&self.quota, self.cost)
     }
 
     /// Whether the request may go ahead.
     #[inline]
     pub fn is_allowed(&self) -> bool {
-        self.verdict.outcome.is_allowed()
+        self.answer.is(Outcome::Allowed)
     }
 
     /// The largest cost that would pass right after this decision.
     #[inline]
     pub fn remaining(&self) -> u64 {
-        self.verdict.remaining
+        self.verdict().remaining
     }
 
     /// How long until the same request passes, if no other comes: exact to the microsecond.
@@ -41,26 +47,26 @@ impl Decision {
     /// `None` when it was allowed, and when it was [refused for good](Self::is_refused_for_good).
     #[inline]
     pub fn retry_after(&self) -> Option<Duration> {
-        self.verdict.wait_duration().filter(|_| !self.is_allowed())
+        if self.is_allowed() { None } else { self.verdict().wait_duration() }
     }
 
     /// Whether no wait will help, because the cost exceeds what the quota ever holds.
     #[inline]
     pub fn is_refused_for_good(&self) -> bool {
-        self.verdict.wait == NEVER
+        self.verdict().wait == NEVER
     }
 
     /// How long until [`remaining`](Self::remaining) next grows. Zero when nothing is used.
     #[inline]
     pub fn reset_after(&self) -> Duration {
-        Duration::from_micros(self.verdict.reset)
+        Duration::from_micros(self.verdict().reset)
     }
 
     /// Whether something other than the key's counter answered: the failure mode of a store that failed, or the
     /// memory cap of a store that is full.
     #[inline]
     pub fn is_degraded(&self) -> bool {
-        self.origin == Origin::FailureMode || self.verdict.outcome == Outcome::Full
+        self.origin == Origin::FailureMode || self.answer.is(Outcome::Full)
     }
 
     /// The quota that decided.
@@ -72,8 +78,19 @@ impl Decision {
     /// What a refund or a settlement takes. `None` if nothing was charged.
     #[inline]
     pub fn into_receipt(self) -> Option<Receipt> {
-        let Self { verdict, quota, cost, origin } = self;
+        let (verdict, Self { quota, cost, origin, .. }) = (self.verdict(), self);
         verdict.charged.then_some(Receipt { stamp: verdict.stamp, quota, cost, origin })
+    }
+}
+
+impl fmt::Debug for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Decision")
+            .field("allowed", &self.is_allowed())
+            .field("remaining", &self.remaining())
+            .field("retry_after", &self.retry_after())
+            .field("degraded", &self.is_degraded())
+            .finish_non_exhaustive()
     }
 }
 
@@ -108,9 +125,9 @@ impl Decisions {
     pub(super) fn new(each: SmallVec<[Decision; 4]>, default: Quota) -> Self {
         let refusing = each.iter().find(|decision| !decision.is_allowed());
         let overall = match refusing.or_else(|| each.iter().min_by_key(|decision| decision.remaining())) {
-            Some(&Decision { verdict, quota, cost, origin }) => {
-                let wait = each.iter().map(|decision| decision.verdict.wait).max().unwrap_or(0);
-                Decision::new(Verdict { wait, ..verdict }, quota, cost, origin)
+            Some(decision) => {
+                let wait = each.iter().map(|decision| decision.verdict().wait).max().unwrap_or(0);
+                Decision::new(Verdict { wait, ..decision.verdict() }, decision.quota, decision.cost, decision.origin)
             }
             None => Decision::new(Verdict { remaining: u64::MAX, ..Verdict::default() }, default, 0, Origin::Store),
         };

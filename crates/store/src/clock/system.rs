@@ -16,7 +16,7 @@ const SLEW: u64 = 10_000;
 
 #[derive(Debug)]
 pub(super) struct SystemClock {
-    counter: Option<quanta::Clock>,
+    counter: Option<Counter>,
     /// Added to the counter's ticks, it gives Unix time.
     offset: AtomicU64,
     /// The counter's ticks at which `offset` runs out.
@@ -39,7 +39,7 @@ impl SystemClock {
     fn new(kernel_clock_source: Option<&str>) -> Self {
         let agrees_across_cores = matches!(kernel_clock_source.map(str::trim), Some("tsc" | "arch_sys_counter"));
         Self {
-            counter: agrees_across_cores.then(quanta::Clock::new),
+            counter: agrees_across_cores.then(Counter::new),
             offset: AtomicU64::new(0),
             trusted_until: AtomicU64::new(0),
             started: Instant::now(),
@@ -50,7 +50,7 @@ impl SystemClock {
     #[inline(always)]
     pub(super) fn now(&self) -> u64 {
         if let Some(counter) = &self.counter {
-            let ticks = ticks_of(counter);
+            let ticks = counter.ticks();
             if ticks < self.trusted_until.load(Acquire) {
                 return ticks.wrapping_add(self.offset.load(Relaxed));
             }
@@ -58,12 +58,14 @@ impl SystemClock {
         self.ask_the_system()
     }
 
+    #[cold]
     #[inline(never)]
     fn ask_the_system(&self) -> u64 {
-        let before = self.counter.as_ref().map(ticks_of);
+        let before = self.counter.as_ref().map(Counter::ticks);
         let elapsed = self.elapsed();
-        let after = self.counter.as_ref().map(ticks_of);
-        let now = elapsed + self.anchor.at(elapsed, || wall_time().saturating_sub(self.elapsed()));
+        let after = self.counter.as_ref().map(Counter::ticks);
+        let now = (elapsed + self.anchor.at(elapsed, || wall_time().saturating_sub(self.elapsed())))
+            .min(catraca_core::MAX_TIME);
         if let Some((_, after)) = before.zip(after).filter(|(before, after)| after.abs_diff(*before) <= LONGEST_SETTING)
         {
             self.offset.store(now.wrapping_sub(after), Relaxed);
@@ -78,9 +80,24 @@ impl SystemClock {
     }
 }
 
-#[inline(always)]
-fn ticks_of(counter: &quanta::Clock) -> u64 {
-    counter.delta_as_nanos(0, counter.raw()) / 1000
+#[derive(Debug)]
+struct Counter {
+    clock: quanta::Clock,
+    /// Ticks per count, in parts of 2^64: one multiplication where quanta's nanoseconds would need three.
+    scale: u64,
+}
+
+impl Counter {
+    fn new() -> Self {
+        let clock = quanta::Clock::new();
+        let scale = (u128::from(clock.delta_as_nanos(0, 1 << 40)) << 24) / 1000;
+        Self { clock, scale: u64::try_from(scale).unwrap_or(u64::MAX) }
+    }
+
+    #[inline(always)]
+    fn ticks(&self) -> u64 {
+        ((u128::from(self.clock.raw()) * u128::from(self.scale)) >> 64) as u64
+    }
 }
 
 fn wall_time() -> u64 {

@@ -15,10 +15,23 @@ use std::{fmt, sync::Arc};
 
 use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Schedule, Verdict};
 
-use self::{packing::Quotas, raw::Published, table::Table, upkeep::Shard};
+use self::{
+    packing::Quotas,
+    raw::{Pin, Published},
+    table::Table,
+    upkeep::Shard,
+};
 use crate::sync::Mutex;
-use crate::{Clock, LocalStore, Stats, StoreConfig, Unavailable};
-use crate::{budget::Budget, fingerprint::Fingerprinter, step::Step, sweep::Sweeper};
+use crate::{Answer, Clock, LocalStore, Stats, StoreConfig, Unavailable};
+use crate::{
+    budget::Budget,
+    fingerprint::{Fingerprint, Fingerprinter},
+    step::Step,
+    sweep::Sweeper,
+};
+
+/// More would shorten the longest pause for growth, and cost a page each as soon as there are keys.
+const MAX_SHARDS: usize = 128;
 
 /// The default store: compact, bounded and fast. Clones share their counters.
 ///
@@ -36,12 +49,19 @@ struct Inner {
     fingerprinter: Fingerprinter,
     sweeper: Sweeper,
     /// Apart from `shards`, whose locks are written to, so that readers keep these lines in their caches.
-    tables: Box<[Published<Table>]>,
+    tables: [Published<Table>; MAX_SHARDS],
     shards: Box<[Mutex<Shard>]>,
     /// The size past which no table grows. Equal tables fill at the same pace.
-    max_slots: usize,
+    max_pages: usize,
     quotas: Quotas,
     budget: Budget,
+}
+
+impl Inner {
+    #[inline(always)]
+    fn table<'a>(&'a self, id: &Fingerprint, pin: &'a Pin) -> Option<&'a Table> {
+        self.tables[usize::from(id.shard) % MAX_SHARDS].load(pin)
+    }
 }
 
 impl ShardedStore {
@@ -52,7 +72,7 @@ impl ShardedStore {
 
     /// A store with another clock or cap.
     pub fn with_config(config: StoreConfig) -> Self {
-        Self::with_shards(config.shards(256), config)
+        Self::with_shards(config.shards(MAX_SHARDS), config)
     }
 
     pub(crate) fn with_shards(shards: usize, config: StoreConfig) -> Self {
@@ -61,10 +81,10 @@ impl ShardedStore {
             clock: config.clock,
             fingerprinter: Fingerprinter::new(shards),
             sweeper: Sweeper::default(),
-            tables: (0..shards).map(|_| Published::new()).collect(),
+            tables: std::array::from_fn(|_| Published::new()),
             shards: (0..shards).map(|_| Mutex::new(Shard::default())).collect(),
             // An eighth is left for boxes, so that tables full of plain keys do not shut out logs and bans.
-            max_slots: budget.limit() / 8 * 7 / shards / Table::SLOT_BYTES,
+            max_pages: budget.limit() / 8 * 7 / shards / Table::PAGE_BYTES,
             quotas: Quotas::new(),
             budget,
         }))
@@ -86,13 +106,13 @@ impl fmt::Debug for ShardedStore {
 impl LocalStore for ShardedStore {
     fn decide_now(&self, charges: &[Charge<'_>], mode: Mode, verdicts: &mut [Verdict]) {
         match charges {
-            [charge] => verdicts[0] = self.0.decide_one(charge, mode),
+            [charge] => verdicts[0] = self.0.decide_one(charge, mode).verdict(&charge.quota, charge.cost),
             _ => self.0.transact(charges, Step::Decide(mode, verdicts)),
         }
     }
 
     #[inline(always)]
-    fn decide_one(&self, charge: &Charge<'_>, mode: Mode) -> Verdict {
+    fn decide_one(&self, charge: &Charge<'_>, mode: Mode) -> Answer {
         self.0.decide_one(charge, mode)
     }
 

@@ -1,18 +1,18 @@
 //! How a counter fits in a slot.
 //!
-//! The head holds a time (53 bits) and the number of a quota (10 bits). A plain window or GCRA keeps its amount in
+//! The head holds a time (53 bits) and the number of a quota (9 bits). A plain window or GCRA keeps its amount in
 //! the body. Anything else is boxed, and then the time is that until which a cost of 1 is known to be refused.
 
 use std::sync::OnceLock;
 
-use catraca_core::{Algorithm, AnyUsage, Gcra, Quota, Usage, Window};
+use catraca_core::{Algorithm, AnyUsage, Gcra, Quota, Window};
 
 use super::raw::{Contents, Snapshot};
 use crate::budget::Budget;
-use crate::step::Entry;
+use crate::{packed::Packed, step::Entry};
 
-const NUMBER_BITS: u32 = 10;
-const PAGE: usize = 32;
+const NUMBER_BITS: u32 = 9;
+const NUMBERS: usize = 1 << NUMBER_BITS;
 
 /// A slot's head.
 #[derive(Clone, Copy, Default)]
@@ -24,7 +24,7 @@ pub(super) struct Head {
 impl Head {
     #[inline(always)]
     pub(super) fn of(seen: &Snapshot) -> Self {
-        Self { time: seen.head() >> NUMBER_BITS, quota: (seen.head() % (1 << NUMBER_BITS)) as usize }
+        Self { time: seen.head() >> NUMBER_BITS, quota: seen.head() as usize % NUMBERS }
     }
 
     #[inline(always)]
@@ -33,50 +33,23 @@ impl Head {
     }
 }
 
-/// A usage that is a time and an amount, when it was written under the slot's quota.
-pub(super) trait Packed: Usage {
-    fn unpack(time: u64, amount: u64, quota: &Quota) -> Self;
-    fn pack(&self, quota: &Quota) -> Option<(u64, u64)>;
-}
-
-impl Packed for Window {
-    #[inline(always)]
-    fn unpack(end: u64, used: u64, quota: &Quota) -> Self {
-        Self { end, used, rate: quota.count() }
-    }
-
-    #[inline(always)]
-    fn pack(&self, quota: &Quota) -> Option<(u64, u64)> {
-        (self.rate == quota.count()).then_some((self.end, self.used))
-    }
-}
-
-impl Packed for Gcra {
-    #[inline(always)]
-    fn unpack(at: u64, level: u64, quota: &Quota) -> Self {
-        Self { at, level: level.into(), rate: quota.count(), peak: quota.count() }
-    }
-
-    #[inline(always)]
-    fn pack(&self, quota: &Quota) -> Option<(u64, u64)> {
-        let level = u64::try_from(self.level).ok()?;
-        (self.rate == quota.count() && self.peak == quota.count()).then_some((self.at, level))
-    }
-}
-
 /// Numbers the quotas that a store has seen. Once it is full, keys under further quotas are boxed.
-pub(super) struct Quotas {
-    pages: [OnceLock<Box<[OnceLock<Quota>; PAGE]>>; (1 << NUMBER_BITS) / PAGE],
-}
+pub(super) struct Quotas([OnceLock<Quota>; NUMBERS]);
 
 impl Quotas {
     pub(super) fn new() -> Self {
-        Self { pages: [const { OnceLock::new() }; _] }
+        Self([const { OnceLock::new() }; NUMBERS])
     }
 
     #[inline(always)]
-    pub(super) fn get(&self, number: usize) -> Option<&Quota> {
-        self.pages[number / PAGE].get()?[number % PAGE].get()
+    fn get(&self, number: usize) -> Option<&Quota> {
+        self.0[number].get()
+    }
+
+    /// Whether a slot's quota is that of a charge to it. The fingerprint has settled the algorithm and the period.
+    #[inline(always)]
+    pub(super) fn has_same_limit(&self, number: usize, quota: &Quota) -> bool {
+        self.get(number).is_some_and(|known| known.count() == quota.count() && known.burst() == quota.burst())
     }
 
     /// The quota's number, trying `likely` first.
@@ -90,10 +63,7 @@ impl Quotas {
         let mixed = (quota.count() ^ quota.burst().rotate_left(20) ^ quota.period_ticks().rotate_left(32))
             .wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let home = (mixed >> (64 - NUMBER_BITS)) as usize;
-        (home..home + PAGE).map(|number| number % (1 << NUMBER_BITS)).find(|number| {
-            let page = self.pages[number / PAGE].get_or_init(|| Box::new([const { OnceLock::new() }; _]));
-            page[number % PAGE].get_or_init(|| *quota) == quota
-        })
+        (home..home + 32).map(|number| number % NUMBERS).find(|number| self.0[*number].get_or_init(|| *quota) == quota)
     }
 
     /// Whether any plain usage within `quota` fits in a slot.

@@ -1,19 +1,21 @@
 //! The hot path: one charge on a known key, under the quota that it was last written with.
+//!
+//! It is bound by its count of instructions, about 200, so whatever is rare is out of line.
 
-use catraca_core::{Algorithm, Charge, Gcra, Mode, Outcome, State, Verdict, Window};
+use catraca_core::{Algorithm, Charge, Gcra, Mode, Outcome, Verdict, Window};
 
 use super::Inner;
-use super::packing::{Head, Packed};
-use super::raw::{Contents, Pin, Slot, Snapshot, prefetch};
+use super::packing::Head;
+use super::raw::{Pin, Slot, Snapshot, prefetch};
 use super::table::holds;
 use crate::fingerprint::Fingerprint;
-use crate::step::{Entry, Step, wrote};
-use crate::sync::spin_loop;
+use crate::step::{Entry, Step};
+use crate::{Answer, packed::Packed, sync::spin_loop};
 
 /// How often to lose a race for a slot before queueing on the shard's lock.
 const ATTEMPTS: u32 = 6;
 
-/// Why an attempt gave no verdict.
+/// Why an attempt gave no answer.
 enum Missed {
     Raced,
     /// It is a case for a transaction.
@@ -22,69 +24,69 @@ enum Missed {
 
 impl Inner {
     #[inline(always)]
-    pub(super) fn decide_one(&self, charge: &Charge<'_>, mode: Mode) -> Verdict {
+    pub(super) fn decide_one(&self, charge: &Charge<'_>, mode: Mode) -> Answer {
         let id = self.fingerprinter.of(charge);
-        match self.decide_known(&id, charge, mode) {
-            Some(verdict) => verdict,
-            None => self.decide_in_transaction(id, *charge, mode),
-        }
-    }
-
-    #[inline(never)]
-    fn decide_in_transaction(&self, id: Fingerprint, charge: Charge<'_>, mode: Mode) -> Verdict {
-        let mut verdicts = [Verdict::default()];
-        self.transact_one(id, &charge, Step::Decide(mode, &mut verdicts));
-        verdicts[0]
-    }
-
-    #[inline(always)]
-    fn decide_known(&self, id: &Fingerprint, charge: &Charge<'_>, mode: Mode) -> Option<Verdict> {
         let pin = Pin::new();
-        let table = self.tables[id.shard as usize].load(&pin)?;
-        let home = table.home(id.word);
-        prefetch(&table.slots()[home]);
-        let now = self.clock.now();
-        if self.sweeper.is_due(now) {
-            return None;
-        }
-        let (_, slot) = table.probe(id.word, home)?;
-        for attempt in 0..ATTEMPTS {
-            match slot.read().ok_or(Missed::Raced).and_then(
-                #[inline(always)]
-                |seen| self.attempt(slot, &seen, id, charge, mode, now),
-            ) {
-                Ok(verdict) => return Some(verdict),
-                Err(Missed::Unusual) => break,
-                Err(Missed::Raced) => back_off(attempt),
+        if let Some(slot) = self.table(&id, &pin).and_then(|table| table.guess(&id)) {
+            prefetch(slot);
+            let now = self.clock.now();
+            if !self.sweeper.is_due(now)
+                && let Ok(answer) = self.attempt(slot, &id, charge, mode, now)
+            {
+                return answer;
             }
         }
-        None
+        drop(pin);
+        self.decide_with_care(id.word, id.tag, &rebuilt(charge), mode).into()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn decide_with_care(&self, word: u64, tag: u32, charge: &Charge<'_>, mode: Mode) -> Verdict {
+        let (id, now) = (Fingerprint::new(word, tag, self.shards.len()), self.clock.now());
+        if self.sweeper.is_due(now) {
+            self.sweep(now);
+        }
+        for attempt in 0..ATTEMPTS {
+            let pin = Pin::new();
+            let Some((_, slot)) = self.table(&id, &pin).and_then(|table| table.find(&id)) else { break };
+            // Leave the slot's cache line with whoever has it: taking turns on every decision is slower for both.
+            (0..8 * attempt * attempt).for_each(|_| spin_loop());
+            match self.attempt(slot, &id, charge, mode, now) {
+                Ok(answer) => return answer.verdict(&charge.quota, charge.cost),
+                Err(Missed::Raced) => {}
+                Err(Missed::Unusual) => break,
+            }
+        }
+        let mut verdicts = [Verdict::default()];
+        self.transact_one(id, charge, Step::Decide(mode, &mut verdicts), now);
+        verdicts[0]
     }
 
     #[inline(always)]
     fn attempt(
         &self,
         slot: &Slot<Entry>,
-        seen: &Snapshot,
         id: &Fingerprint,
         charge: &Charge<'_>,
         mode: Mode,
         now: u64,
-    ) -> Result<Verdict, Missed> {
-        if !holds(seen, id) {
+    ) -> Result<Answer, Missed> {
+        let seen = slot.read().ok_or(Missed::Raced)?;
+        if !holds(&seen, id) {
             return Err(Missed::Unusual);
         }
-        let head = Head::of(seen);
-        let same_quota = || self.quotas.get(head.quota) == Some(&charge.quota);
+        let head = Head::of(&seen);
+        let same_quota = self.quotas.has_same_limit(head.quota, &charge.quota);
         match (seen.body(), charge.quota.algorithm()) {
-            (Some(_), _) if !same_quota() => Err(Missed::Unusual),
-            (Some(amount), Algorithm::FixedWindow) => decide_packed::<Window>(slot, seen, amount, charge, mode, now),
-            (Some(amount), _) => decide_packed::<Gcra>(slot, seen, amount, charge, mode, now),
-            (None, _) if now < head.time && charge.cost == 1 && charge.ban.is_none() && same_quota() => {
+            (Some(_), _) if !same_quota || !(1..=charge.quota.burst()).contains(&charge.cost) => Err(Missed::Unusual),
+            (Some(amount), Algorithm::FixedWindow) => decide_packed::<Window>(slot, &seen, amount, charge, mode, now),
+            (Some(amount), _) => decide_packed::<Gcra>(slot, &seen, amount, charge, mode, now),
+            (None, _) if now < head.time && charge.cost == 1 && charge.ban.is_none() && same_quota => {
                 let wait = head.time - now;
-                Ok(Verdict { outcome: Outcome::Limited, wait, reset: wait, ..Verdict::default() })
+                Ok(Verdict { outcome: Outcome::Limited, wait, reset: wait, ..Verdict::default() }.into())
             }
-            (None, _) => self.decide_boxed(slot, *seen, *charge, mode, now),
+            (None, _) => self.decide_boxed(slot, id.word, id.tag, &rebuilt(charge), mode, now).map(Answer::from),
         }
     }
 
@@ -92,19 +94,21 @@ impl Inner {
     fn decide_boxed(
         &self,
         slot: &Slot<Entry>,
-        seen: Snapshot,
-        charge: Charge<'_>,
+        word: u64,
+        tag: u32,
+        charge: &Charge<'_>,
         mode: Mode,
         now: u64,
     ) -> Result<Verdict, Missed> {
+        let seen = slot.read().filter(|seen| seen.word == word && seen.tag() == tag).ok_or(Missed::Raced)?;
         let mut slot = slot.lock_unchanged(&seen).ok_or(Missed::Raced)?;
         let entry = slot.boxed().filter(|entry| entry.quota == charge.quota).ok_or(Missed::Unusual)?;
         let ban_bytes = if charge.ban.is_some() { Entry::MARKED_BYTES } else { 0 };
-        if !self.budget.has_room(entry.state.growth(&charge, now) + ban_bytes) {
+        if !self.budget.has_room(entry.state.growth(charge, now) + ban_bytes) {
             return Err(Missed::Unusual);
         }
         let before = entry.state.heap_bytes();
-        let verdict = entry.state.decide(&charge, mode, now);
+        let verdict = entry.state.decide(charge, mode, now);
         self.budget.resize(before, entry.state.heap_bytes());
 
         let exhausted = verdict.remaining == 0 && charge.ban.is_none() && verdict.reset > 0;
@@ -123,22 +127,27 @@ fn decide_packed<U: Packed>(
     charge: &Charge<'_>,
     mode: Mode,
     now: u64,
-) -> Result<Verdict, Missed> {
-    let head = Head::of(seen);
-    let mut state = State::from(U::unpack(head.time, amount, &charge.quota));
-    let verdict = state.decide(charge, mode, now);
-    if wrote(charge, &verdict) {
-        let (time, body) = state.plain_usage().and_then(|usage| usage.pack(&charge.quota)).ok_or(Missed::Unusual)?;
-        let mut slot = slot.lock_unchanged(seen).ok_or(Missed::Raced)?;
-        slot.replace(Contents::Inline { head: Head { time, ..head }.bits(), body });
+) -> Result<Answer, Missed> {
+    let (head, quota) = (Head::of(seen), &charge.quota);
+    let mut usage = U::unpack(head.time, amount, quota);
+    let fits = usage.fits(quota, now, charge.cost);
+    if !fits && charge.ban.is_some() {
+        return Err(Missed::Unusual);
     }
-    Ok(verdict)
+    if !fits || mode == Mode::Peek {
+        return Ok(Answer::deferred(fits, None, (head.time, amount), now));
+    }
+    let charged_at = usage.spend(quota, now, charge.cost);
+    let (time, amount) = usage.pack(quota).ok_or(Missed::Unusual)?;
+    if slot.overwrite_unchanged(seen, Head { time, ..head }.bits(), amount) {
+        Ok(Answer::deferred(true, Some(charged_at), (time, amount), now))
+    } else {
+        Err(Missed::Raced)
+    }
 }
 
-/// Leaves the slot's cache line with the winner for a while: taking turns on every decision is slower for both.
-#[cold]
-fn back_off(attempt: u32) {
-    for _ in 0..4 << attempt {
-        spin_loop();
-    }
+/// A copy to lend to a call that is out of line. Lending the charge itself would keep it in memory on the hot path too.
+#[inline(always)]
+fn rebuilt<'a>(charge: &Charge<'a>) -> Charge<'a> {
+    Charge { ban: charge.ban, shadow: charge.shadow, ..Charge::new(charge.name, charge.key, charge.quota, charge.cost) }
 }

@@ -33,28 +33,31 @@ impl Taken<'_> {
 impl Inner {
     pub(super) fn transact(&self, charges: &[Charge<'_>], mut step: Step<'_>) {
         let seating = Seating::new(charges.iter().map(|charge| self.fingerprinter.of(charge)));
-        if !self.run_on_known(&seating, charges, &mut step) {
-            self.run_under_locks(seating, charges, step);
+        let now = self.clock.now();
+        if self.sweeper.is_due(now) {
+            self.sweep(now);
+        }
+        if !self.run_on_known(&seating, charges, &mut step, now) {
+            self.run_under_locks(seating, charges, step, now);
         }
     }
 
     /// For a charge that has already failed the path without locks.
-    pub(super) fn transact_one(&self, id: Fingerprint, charge: &Charge<'_>, step: Step<'_>) {
-        self.run_under_locks(Seating::new([id].into_iter()), std::slice::from_ref(charge), step);
+    pub(super) fn transact_one(&self, id: Fingerprint, charge: &Charge<'_>, step: Step<'_>, now: u64) {
+        self.run_under_locks(Seating::new([id].into_iter()), std::slice::from_ref(charge), step, now);
     }
 
     /// Runs the step if every key is there, no slot is busy and memory is not short.
-    fn run_on_known(&self, seating: &Seating, charges: &[Charge<'_>], step: &mut Step<'_>) -> bool {
+    fn run_on_known(&self, seating: &Seating, charges: &[Charge<'_>], step: &mut Step<'_>, now: u64) -> bool {
         let pin = Pin::new();
-        let now = self.clock.now();
         // What these free may go first at the cap, which the shard has to be told.
-        if self.sweeper.is_due(now) || matches!(step, Step::Amend(..)) {
+        if matches!(step, Step::Amend(..)) {
             return false;
         }
         let mut taken = PerCharge::new();
         let mut growth = 0;
         for (id, first) in &seating.counters {
-            let slot = self.tables[id.shard as usize].load(&pin).and_then(|table| table.try_lock(id));
+            let slot = self.table(id, &pin).and_then(|table| table.try_lock(id));
             let Some(slot) = slot else { return false };
             taken.push(self.take(slot));
             growth += taken.last_mut().map_or(0, |last| last.entry().most_growth(&charges[*first], now));
@@ -67,11 +70,7 @@ impl Inner {
         true
     }
 
-    fn run_under_locks(&self, seating: Seating, charges: &[Charge<'_>], mut step: Step<'_>) {
-        let clock = self.clock.now();
-        if self.sweeper.is_due(clock) {
-            self.sweep(clock);
-        }
+    fn run_under_locks(&self, seating: Seating, charges: &[Charge<'_>], mut step: Step<'_>, clock: u64) {
         seating.run_making_room(
             |seating| self.try_under_locks(seating, charges, &mut step, clock),
             |id, room| self.make_room(id.shard as usize, room, clock),
@@ -97,7 +96,7 @@ impl Inner {
             if seat > 0 && seating.counters[seat - 1].0.shard != id.shard {
                 arrivals = 0;
             }
-            let slot = self.tables[id.shard as usize].load(&pin).and_then(|table| table.lock(id));
+            let slot = self.table(id, &pin).and_then(|table| table.lock(id));
             taken.push(match slot {
                 Some((_, slot)) => self.take(slot),
                 None => {
@@ -170,7 +169,7 @@ impl Inner {
             self.budget.resize(0, boxed_bytes(&entry));
             Contents::Boxed { head: 0, value: Box::new(entry) }
         });
-        let table = self.tables[id.shard as usize].load(pin).expect("a shard with free slots has a table");
+        let table = self.table(id, pin).expect("a shard with free slots has a table");
         table.insert(id.word, id.tag, contents);
         shard.keys += 1;
     }

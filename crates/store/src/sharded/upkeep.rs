@@ -3,7 +3,7 @@
 use super::Inner;
 use super::packing::boxed_bytes;
 use super::raw::Pin;
-use super::table::{Guard, Table};
+use super::table::{Guard, Place, Table};
 use crate::fingerprint::Fingerprint;
 use crate::step::Entry;
 use crate::sweep::{SAMPLE, Sample};
@@ -18,7 +18,7 @@ pub(super) struct Shard {
     room_for: usize,
     /// The latest time at which a key that has been dropped came to rest. No new key starts earlier.
     pub(super) rested_until: u64,
-    /// Samples taken in this pass of the sweep.
+    /// Groups visited in this pass of the sweep.
     sampled: usize,
     /// Where the next scan for victims starts.
     scanned: usize,
@@ -106,17 +106,17 @@ impl<'a> Upkeep<'a> {
         self.store.tables[self.number].load(self.pin)
     }
 
-    fn slots(&self) -> usize {
-        self.table().map_or(0, |table| table.slots().len())
+    fn pages(&self) -> usize {
+        self.table().map_or(0, Table::pages)
     }
 
     /// Grows the table for `arrivals` more keys if it may grow. The error is the bytes that the budget lacks room for.
     fn grow(&mut self, arrivals: usize) -> Result<(), usize> {
-        let wanted = Table::size_for(self.shard.keys + arrivals).min(self.store.max_slots);
-        if self.shard.has_slots(arrivals) || wanted <= self.slots() {
+        let wanted = Table::pages_for(self.shard.keys + arrivals).min(self.store.max_pages);
+        if self.shard.has_slots(arrivals) || wanted <= self.pages() {
             return Ok(());
         }
-        let bytes = (wanted - self.slots()) * Table::SLOT_BYTES;
+        let bytes = (wanted - self.pages()) * Table::PAGE_BYTES;
         if !self.store.budget.has_room(bytes) {
             return Err(bytes);
         }
@@ -124,14 +124,14 @@ impl<'a> Upkeep<'a> {
         Ok(())
     }
 
-    fn resize(&mut self, slots: usize) {
-        let new = (slots > 0).then(|| Table::new(slots));
+    fn resize(&mut self, pages: usize) {
+        let new = (pages > 0).then(|| Table::new(pages));
         if let (Some(old), Some(new)) = (self.table(), &new) {
             old.move_to(new);
         }
-        self.store.budget.resize(self.slots() * Table::SLOT_BYTES, slots * Table::SLOT_BYTES);
+        self.store.budget.resize(self.pages() * Table::PAGE_BYTES, pages * Table::PAGE_BYTES);
         self.store.tables[self.number].replace(new, self.pin);
-        self.shard.room_for = Table::comfortable(slots);
+        self.shard.room_for = Table::full(pages);
         self.shard.sampled = 0;
     }
 
@@ -140,10 +140,10 @@ impl<'a> Upkeep<'a> {
         if self.shard.has_slots(arrivals) {
             return true;
         }
-        while self.shard.keys + arrivals > Table::full(self.slots()) && self.evict(false) {}
-        let fits = self.shard.keys + arrivals <= Table::crammed(self.slots());
+        while self.shard.keys + arrivals > Table::full(self.pages()) && self.evict(false) {}
+        let fits = self.shard.keys + arrivals <= Table::crammed(self.pages());
         if fits {
-            self.shard.room_for = (self.shard.keys + arrivals).max(Table::full(self.slots()));
+            self.shard.room_for = (self.shard.keys + arrivals).max(Table::full(self.pages()));
         }
         fits
     }
@@ -158,41 +158,40 @@ impl<'a> Upkeep<'a> {
         evicted
     }
 
-    /// Removes the stale keys of one stretch of slots, and shrinks the table after the last.
+    /// Removes the stale keys of a few groups, and shrinks the table after the last.
     fn sample(&mut self) -> Sample {
         let mut sample = Sample { finished_shard: true, ..Sample::default() };
         let Some(table) = self.table() else { return sample };
-        let slots = table.slots();
-        for index in table.stretch(self.shard.sampled, SAMPLE) {
-            let slot = &slots[index];
-            while slot.word() != 0 {
-                sample.seen += 1;
+        while sample.seen < SAMPLE && self.shard.sampled < table.groups() {
+            let group = table.scattered(self.shard.sampled);
+            sample.seen += table.keys_in(group).count();
+            // A removal can move another key into the group, so each starts a fresh look.
+            while let Some((place, slot)) = table.keys_in(group).find_map(|(place, slot)| {
                 let mut slot = slot.lock();
-                if !inspect(self.store, &mut slot, |entry| entry.is_stale(self.now)) {
-                    break;
-                }
-                self.remove(table, index, slot);
+                inspect(self.store, &mut slot, |entry| entry.is_stale(self.now)).then_some((place, slot))
+            }) {
+                self.remove(table, place, slot);
                 sample.removed += 1;
             }
+            self.shard.sampled += 1;
         }
-        self.shard.sampled += 1;
-        sample.finished_shard = self.shard.sampled * SAMPLE >= slots.len();
+        sample.finished_shard = self.shard.sampled == table.groups();
         if sample.finished_shard {
             self.shard.sampled = 0;
-            if Table::size_for(self.shard.keys) <= slots.len() / 2 {
-                self.resize(Table::size_for(self.shard.keys));
+            if Table::pages_for(self.shard.keys) <= table.pages() / 2 {
+                self.resize(Table::pages_for(self.shard.keys));
                 self.shard.victims = None;
             }
         }
         sample
     }
 
-    fn remove(&mut self, table: &Table, index: usize, mut slot: Guard<'_>) {
+    fn remove(&mut self, table: &Table, place: Place, mut slot: Guard<'_>) {
         inspect(self.store, &mut slot, |entry| {
             self.store.budget.dropped(entry, self.now, &mut self.shard.rested_until)
         });
         self.store.budget.resize(slot.boxed().map_or(0, |entry| boxed_bytes(entry)), 0);
-        table.remove(index, slot);
+        table.remove(place, slot);
         self.shard.keys -= 1;
     }
 }
@@ -217,20 +216,17 @@ impl Evictable for Eviction<'_, '_> {
     type Id = Fingerprint;
 
     fn places(&self) -> usize {
-        self.table.slots().len()
+        self.table.pages() * Table::PAGE_SLOTS
     }
 
     fn scan(&mut self, mut found: impl FnMut(u32, Fingerprint)) {
-        let (slots, shard) = (self.table.slots(), self.upkeep.number as u32);
+        let (table, shard) = (self.table, self.upkeep.number as u8);
         // Among equals the first found go, so each scan starts somewhere else.
-        let stretches = slots.len().div_ceil(4);
         let first = self.upkeep.shard.scanned;
-        self.upkeep.shard.scanned = (first + stretches / 12 + 1) % stretches;
-        for nth in first..first + stretches {
-            for slot in slots[self.table.stretch(nth, 4)].iter().filter(|slot| slot.word() != 0) {
-                if let Some(share) = self.share_in(&mut slot.lock()) {
-                    found(share, Fingerprint { shard, tag: slot.tag(), word: slot.word() });
-                }
+        self.upkeep.shard.scanned = (first + table.groups() / 12 + 1) % table.groups();
+        for (_, slot) in (first..first + table.groups()).flat_map(|nth| table.keys_in(table.scattered(nth))) {
+            if let Some(share) = self.share_in(&mut slot.lock()) {
+                found(share, Fingerprint { shard, tag: slot.tag(), word: slot.word() });
             }
         }
     }
@@ -241,10 +237,10 @@ impl Evictable for Eviction<'_, '_> {
 
     fn evict(&mut self, id: &Fingerprint) -> bool {
         // Known keys are charged without the shard's lock, so this one may have been exhausted meanwhile.
-        let Some((index, mut slot)) = self.table.lock(id) else { return false };
+        let Some((place, mut slot)) = self.table.lock(id) else { return false };
         let may_go = self.share_in(&mut slot).is_some();
         if may_go {
-            self.upkeep.remove(self.table, index, slot);
+            self.upkeep.remove(self.table, place, slot);
         }
         may_go
     }

@@ -100,6 +100,16 @@ impl<T> Slot<T> {
         Some(SlotGuard { slot: self, control: seen.control, lends: PhantomData })
     }
 
+    /// Replaces the two words of a slot that has no box, if nobody has locked it since `seen`.
+    #[inline(always)]
+    pub(crate) fn overwrite_unchanged(&self, seen: &Snapshot, head: u64, body: u64) -> bool {
+        let Some(_guard) = self.lock_unchanged(seen) else { return false };
+        // Had the slot a box after all, this would leak it, which is safe.
+        self.head.store(head & !BOXED, Relaxed);
+        self.body.store(body, Relaxed);
+        true
+    }
+
     /// Waits for the lock. Whoever has it is between two instructions of a decision, or has been preempted there.
     pub(crate) fn lock(&self) -> SlotGuard<'_, T> {
         let mut spins = 0..64;
@@ -186,7 +196,7 @@ impl<T> SlotGuard<'_, T> {
 impl<T> Drop for SlotGuard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        let writes = (self.control as u32).wrapping_add(2);
-        self.slot.control.store(self.control & !u64::from(u32::MAX) | u64::from(writes), Release);
+        let control = if self.control as u32 >= u32::MAX - 1 { self.control >> 32 << 32 } else { self.control + 2 };
+        self.slot.control.store(control, Release);
     }
 }
