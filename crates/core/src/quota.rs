@@ -6,6 +6,7 @@ use crate::time::{HORIZON, MAX_SPAN, ticks};
 
 /// What "N per period" promises. There is no default, because the promises differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[repr(u64)] // A quota without padding is copied in whole words.
 pub enum Algorithm {
     /// At most N in each window. Windows align to the Unix epoch.
     FixedWindow,

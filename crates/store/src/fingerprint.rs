@@ -59,7 +59,10 @@ fn hash(secret: &ahash::RandomState, bytes: &[u8]) -> u64 {
             hasher.write_u128(u128::from_ne_bytes(*first));
             hasher.write_u128(u128::from_ne_bytes(*last));
         }
-        _ => hasher.write(bytes),
+        _ => match *bytes {
+            [a, b, c, d] => hasher.write_u32(u32::from_ne_bytes([a, b, c, d])),
+            _ => hasher.write(bytes),
+        },
     }
     hasher.finish()
 }

@@ -30,7 +30,7 @@ use crate::{
     sweep::Sweeper,
 };
 
-/// More would shorten the longest pause for growth, and cost a page each as soon as there are keys.
+/// More would shorten the longest pause for growth, and take more of the cache that every decision needs.
 const MAX_SHARDS: usize = 128;
 
 /// The default store: compact, bounded and fast. Clones share their counters.
@@ -52,7 +52,7 @@ struct Inner {
     tables: [Published<Table>; MAX_SHARDS],
     shards: Box<[Mutex<Shard>]>,
     /// The size past which no table grows. Equal tables fill at the same pace.
-    max_pages: usize,
+    max_buckets: usize,
     quotas: Quotas,
     budget: Budget,
 }
@@ -84,7 +84,7 @@ impl ShardedStore {
             tables: std::array::from_fn(|_| Published::new()),
             shards: (0..shards).map(|_| Mutex::new(Shard::default())).collect(),
             // An eighth is left for boxes, so that tables full of plain keys do not shut out logs and bans.
-            max_pages: budget.limit() / 8 * 7 / shards / Table::PAGE_BYTES,
+            max_buckets: budget.limit() / 8 * 7 / shards / Table::BUCKET_BYTES,
             quotas: Quotas::new(),
             budget,
         }))

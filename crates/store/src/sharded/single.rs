@@ -27,9 +27,16 @@ impl Inner {
     pub(super) fn decide_one(&self, charge: &Charge<'_>, mode: Mode) -> Answer {
         let id = self.fingerprinter.of(charge);
         let pin = Pin::new();
-        if let Some(slot) = self.table(&id, &pin).and_then(|table| table.guess(&id)) {
-            prefetch(slot);
+        if let Some(table) = self.table(&id, &pin) {
+            let home = table.home(id.word);
+            let bucket = table.bucket(home);
+            prefetch(&bucket.0[0]);
+            prefetch(&bucket.0[2]);
             let now = self.clock.now();
+            let mut slot = bucket.guess(id.word);
+            if slot.word() != id.word {
+                slot = table.bucket(table.after(home)).guess(id.word);
+            }
             if !self.sweeper.is_due(now)
                 && let Ok(answer) = self.attempt(slot, &id, charge, mode, now)
             {

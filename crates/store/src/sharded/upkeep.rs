@@ -3,7 +3,7 @@
 use super::Inner;
 use super::packing::boxed_bytes;
 use super::raw::Pin;
-use super::table::{Guard, Place, Table};
+use super::table::{Guard, Table};
 use crate::fingerprint::Fingerprint;
 use crate::step::Entry;
 use crate::sweep::{SAMPLE, Sample};
@@ -18,7 +18,7 @@ pub(super) struct Shard {
     room_for: usize,
     /// The latest time at which a key that has been dropped came to rest. No new key starts earlier.
     pub(super) rested_until: u64,
-    /// Groups visited in this pass of the sweep.
+    /// Buckets visited in this pass of the sweep.
     sampled: usize,
     /// Where the next scan for victims starts.
     scanned: usize,
@@ -106,17 +106,17 @@ impl<'a> Upkeep<'a> {
         self.store.tables[self.number].load(self.pin)
     }
 
-    fn pages(&self) -> usize {
-        self.table().map_or(0, Table::pages)
+    fn buckets(&self) -> usize {
+        self.table().map_or(0, Table::buckets)
     }
 
     /// Grows the table for `arrivals` more keys if it may grow. The error is the bytes that the budget lacks room for.
     fn grow(&mut self, arrivals: usize) -> Result<(), usize> {
-        let wanted = Table::pages_for(self.shard.keys + arrivals).min(self.store.max_pages);
-        if self.shard.has_slots(arrivals) || wanted <= self.pages() {
+        let wanted = Table::buckets_for(self.shard.keys + arrivals).min(self.store.max_buckets);
+        if self.shard.has_slots(arrivals) || wanted <= self.buckets() {
             return Ok(());
         }
-        let bytes = (wanted - self.pages()) * Table::PAGE_BYTES;
+        let bytes = (wanted - self.buckets()) * Table::BUCKET_BYTES;
         if !self.store.budget.has_room(bytes) {
             return Err(bytes);
         }
@@ -124,14 +124,14 @@ impl<'a> Upkeep<'a> {
         Ok(())
     }
 
-    fn resize(&mut self, pages: usize) {
-        let new = (pages > 0).then(|| Table::new(pages));
+    fn resize(&mut self, buckets: usize) {
+        let new = (buckets > 0).then(|| Table::new(buckets));
         if let (Some(old), Some(new)) = (self.table(), &new) {
             old.move_to(new);
         }
-        self.store.budget.resize(self.pages() * Table::PAGE_BYTES, pages * Table::PAGE_BYTES);
+        self.store.budget.resize(self.buckets() * Table::BUCKET_BYTES, buckets * Table::BUCKET_BYTES);
         self.store.tables[self.number].replace(new, self.pin);
-        self.shard.room_for = Table::full(pages);
+        self.shard.room_for = Table::comfortable(buckets);
         self.shard.sampled = 0;
     }
 
@@ -140,10 +140,10 @@ impl<'a> Upkeep<'a> {
         if self.shard.has_slots(arrivals) {
             return true;
         }
-        while self.shard.keys + arrivals > Table::full(self.pages()) && self.evict(false) {}
-        let fits = self.shard.keys + arrivals <= Table::crammed(self.pages());
+        while self.shard.keys + arrivals > Table::full(self.buckets()) && self.evict(false) {}
+        let fits = self.shard.keys + arrivals <= Table::crammed(self.buckets());
         if fits {
-            self.shard.room_for = (self.shard.keys + arrivals).max(Table::full(self.pages()));
+            self.shard.room_for = (self.shard.keys + arrivals).max(Table::full(self.buckets()));
         }
         fits
     }
@@ -158,40 +158,40 @@ impl<'a> Upkeep<'a> {
         evicted
     }
 
-    /// Removes the stale keys of a few groups, and shrinks the table after the last.
+    /// Removes the stale keys of a few buckets, and shrinks the table after the last.
     fn sample(&mut self) -> Sample {
         let mut sample = Sample { finished_shard: true, ..Sample::default() };
         let Some(table) = self.table() else { return sample };
-        while sample.seen < SAMPLE && self.shard.sampled < table.groups() {
-            let group = table.scattered(self.shard.sampled);
-            sample.seen += table.keys_in(group).count();
-            // A removal can move another key into the group, so each starts a fresh look.
-            while let Some((place, slot)) = table.keys_in(group).find_map(|(place, slot)| {
+        while sample.seen < SAMPLE && self.shard.sampled < table.buckets() {
+            let index = table.scattered(self.shard.sampled);
+            sample.seen += table.bucket(index).keys().count();
+            // A removal can move another key into the bucket, so each starts a fresh look.
+            while let Some(slot) = table.bucket(index).keys().find_map(|slot| {
                 let mut slot = slot.lock();
-                inspect(self.store, &mut slot, |entry| entry.is_stale(self.now)).then_some((place, slot))
+                inspect(self.store, &mut slot, |entry| entry.is_stale(self.now)).then_some(slot)
             }) {
-                self.remove(table, place, slot);
+                self.remove(table, index, slot);
                 sample.removed += 1;
             }
             self.shard.sampled += 1;
         }
-        sample.finished_shard = self.shard.sampled == table.groups();
+        sample.finished_shard = self.shard.sampled == table.buckets();
         if sample.finished_shard {
             self.shard.sampled = 0;
-            if Table::pages_for(self.shard.keys) <= table.pages() / 2 {
-                self.resize(Table::pages_for(self.shard.keys));
+            if Table::buckets_for(self.shard.keys) <= table.buckets() / 2 {
+                self.resize(Table::buckets_for(self.shard.keys));
                 self.shard.victims = None;
             }
         }
         sample
     }
 
-    fn remove(&mut self, table: &Table, place: Place, mut slot: Guard<'_>) {
+    fn remove(&mut self, table: &'a Table, index: usize, mut slot: Guard<'a>) {
         inspect(self.store, &mut slot, |entry| {
             self.store.budget.dropped(entry, self.now, &mut self.shard.rested_until)
         });
         self.store.budget.resize(slot.boxed().map_or(0, |entry| boxed_bytes(entry)), 0);
-        table.remove(place, slot);
+        table.remove(index, slot);
         self.shard.keys -= 1;
     }
 }
@@ -216,15 +216,15 @@ impl Evictable for Eviction<'_, '_> {
     type Id = Fingerprint;
 
     fn places(&self) -> usize {
-        self.table.pages() * Table::PAGE_SLOTS
+        self.table.buckets() * 4
     }
 
     fn scan(&mut self, mut found: impl FnMut(u32, Fingerprint)) {
         let (table, shard) = (self.table, self.upkeep.number as u8);
         // Among equals the first found go, so each scan starts somewhere else.
         let first = self.upkeep.shard.scanned;
-        self.upkeep.shard.scanned = (first + table.groups() / 12 + 1) % table.groups();
-        for (_, slot) in (first..first + table.groups()).flat_map(|nth| table.keys_in(table.scattered(nth))) {
+        self.upkeep.shard.scanned = (first + table.buckets() / 12 + 1) % table.buckets();
+        for slot in (first..first + table.buckets()).flat_map(|nth| table.bucket(table.scattered(nth)).keys()) {
             if let Some(share) = self.share_in(&mut slot.lock()) {
                 found(share, Fingerprint { shard, tag: slot.tag(), word: slot.word() });
             }
@@ -237,10 +237,10 @@ impl Evictable for Eviction<'_, '_> {
 
     fn evict(&mut self, id: &Fingerprint) -> bool {
         // Known keys are charged without the shard's lock, so this one may have been exhausted meanwhile.
-        let Some((place, mut slot)) = self.table.lock(id) else { return false };
+        let Some((index, mut slot)) = self.table.lock(id) else { return false };
         let may_go = self.share_in(&mut slot).is_some();
         if may_go {
-            self.upkeep.remove(self.table, place, slot);
+            self.upkeep.remove(self.table, index, slot);
         }
         may_go
     }

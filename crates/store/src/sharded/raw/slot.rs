@@ -4,10 +4,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::sync::{AtomicU64, fence, spin_loop, yield_now};
 
-/// In `control`: a guard exists. The 31 bits above it count writes, and the 32 above those are the tag.
-const LOCKED: u64 = 1;
+/// In `control`: a guard exists. The 31 bits above it count writes, and the 32 below are the tag.
+const LOCKED: u64 = 1 << 32;
 /// In `head`: `body` is the address of a `Box<T>` that the slot owns.
-const BOXED: u64 = 1 << 63;
+const BOXED: u64 = 1;
 
 /// Half a cache line: 96 bits of key, a sequence lock, and either 127 bits of data or 63 bits and a `Box<T>`.
 ///
@@ -38,12 +38,12 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     #[inline(always)]
     pub(crate) fn tag(&self) -> u32 {
-        (self.control >> 32) as u32
+        self.control as u32
     }
 
     #[inline(always)]
     pub(crate) fn head(&self) -> u64 {
-        self.head & !BOXED
+        self.head >> 1
     }
 
     /// `None` if the slot has a box instead.
@@ -73,7 +73,7 @@ impl<T> Slot<T> {
 
     /// The other 32 bits, on the same terms.
     pub(crate) fn tag(&self) -> u32 {
-        (self.control.load(Relaxed) >> 32) as u32
+        self.control.load(Relaxed) as u32
     }
 
     /// `None` if a writer got in the way.
@@ -105,7 +105,7 @@ impl<T> Slot<T> {
     pub(crate) fn overwrite_unchanged(&self, seen: &Snapshot, head: u64, body: u64) -> bool {
         let Some(_guard) = self.lock_unchanged(seen) else { return false };
         // Had the slot a box after all, this would leak it, which is safe.
-        self.head.store(head & !BOXED, Relaxed);
+        self.head.store(head << 1, Relaxed);
         self.body.store(body, Relaxed);
         true
     }
@@ -145,15 +145,15 @@ impl<T> SlotGuard<'_, T> {
     }
 
     #[inline(always)]
-    pub(crate) fn set_key(&mut self, word: u64, tag: u32) {
+    fn set_key(&mut self, word: u64, tag: u32) {
         self.slot.word.store(word, Relaxed);
-        self.control = u64::from(tag) << 32 | self.control & u64::from(u32::MAX);
+        self.control = self.control >> 32 << 32 | u64::from(tag);
     }
 
     /// Replaces the head alone.
     #[inline(always)]
     pub(crate) fn set_head(&mut self, head: u64) {
-        self.slot.head.store(head & !BOXED | self.slot.head.load(Relaxed) & BOXED, Relaxed);
+        self.slot.head.store(head << 1 | self.slot.head.load(Relaxed) & BOXED, Relaxed);
     }
 
     #[inline(always)]
@@ -167,23 +167,31 @@ impl<T> SlotGuard<'_, T> {
     pub(crate) fn replace(&mut self, contents: Contents<T>) -> Contents<T> {
         let (old, address) = (self.snapshot(), self.address());
         let (head, body) = match contents {
-            Contents::Inline { head, body } => (head & !BOXED, body),
-            Contents::Boxed { head, value } => (head | BOXED, Box::into_raw(value).expose_provenance() as u64),
+            Contents::Inline { head, body } => (head << 1, body),
+            Contents::Boxed { head, value } => (head << 1 | BOXED, Box::into_raw(value).expose_provenance() as u64),
         };
         self.slot.head.store(head, Relaxed);
         self.slot.body.store(body, Relaxed);
         match address {
             // SAFETY: `BOXED` is set only above, with an address from `Box::into_raw`, which the slot has now forgotten.
             Some(address) => Contents::Boxed { head: old.head(), value: unsafe { Box::from_raw(address) } },
-            None => Contents::Inline { head: old.head, body: old.body },
+            None => Contents::Inline { head: old.head(), body: old.body },
         }
     }
 
-    /// Empties the slot.
+    /// Empties the slot, and returns its word, tag and contents.
     #[inline]
-    pub(crate) fn take(&mut self) -> Contents<T> {
+    pub(crate) fn take(&mut self) -> (u64, u32, Contents<T>) {
+        let old = self.snapshot();
         self.set_key(0, 0);
-        self.replace(Contents::Inline { head: 0, body: 0 })
+        (old.word, old.tag(), self.replace(Contents::Inline { head: 0, body: 0 }))
+    }
+
+    /// Fills an empty slot.
+    #[inline]
+    pub(crate) fn put(&mut self, word: u64, tag: u32, contents: Contents<T>) {
+        self.set_key(word, tag);
+        self.replace(contents);
     }
 
     #[inline(always)]
@@ -196,7 +204,6 @@ impl<T> SlotGuard<'_, T> {
 impl<T> Drop for SlotGuard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        let control = if self.control as u32 >= u32::MAX - 1 { self.control >> 32 << 32 } else { self.control + 2 };
-        self.slot.control.store(control, Release);
+        self.slot.control.store(self.control.wrapping_add(2 * LOCKED), Release);
     }
 }
