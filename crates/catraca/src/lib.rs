@@ -44,5 +44,5 @@ pub mod store {
     };
     #[cfg(feature = "conformance")]
     pub use catraca_store::conformance;
-    pub use catraca_store::{Answer, KeyUsage, LocalStore, Stats, Store, async_trait};
+    pub use catraca_store::{Answer, KeyUsage, Lane, LocalStore, Stats, Store, async_trait};
 }

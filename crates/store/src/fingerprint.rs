@@ -1,6 +1,6 @@
 use std::hash::{BuildHasher, Hasher};
 
-use catraca_core::Charge;
+use catraca_core::{Charge, KeyRef, Name, Quota};
 
 /// Stands for a counter: 96 bits of a keyed hash, and the shard that it lives in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +20,22 @@ impl Fingerprint {
     }
 }
 
+/// All of a counter but its key. Only the key comes from strangers, so this just moves the key's secret hash by a
+/// distinct, fixed amount.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Salt {
+    word: u64,
+    tag: u32,
+}
+
+impl Salt {
+    #[inline(always)]
+    pub(crate) fn of(name: &Name, quota: &Quota) -> Self {
+        let kind = (quota.period_ticks() << 2 | quota.algorithm() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        Self { word: name.digest() as u64 ^ kind, tag: (name.digest() >> 64) as u32 }
+    }
+}
+
 /// Makes fingerprints with a secret of its own, so that nobody can choose keys that collide.
 pub(crate) struct Fingerprinter {
     secrets: [ahash::RandomState; 2],
@@ -33,19 +49,20 @@ impl Fingerprinter {
 
     #[inline(always)]
     pub(crate) fn of(&self, charge: &Charge<'_>) -> Fingerprint {
-        let bytes = charge.key.bytes();
+        self.salted(Salt::of(charge.name, &charge.quota), charge.key)
+    }
+
+    #[inline(always)]
+    pub(crate) fn salted(&self, salt: Salt, key: KeyRef<'_>) -> Fingerprint {
+        let bytes = key.bytes();
         let word = hash(&self.secrets[0], bytes);
         let tag = match bytes.try_into() {
             // An IPv4 address fits whole.
             Ok(whole) => u32::from_ne_bytes(whole),
             Err(_) => hash(&self.secrets[1], bytes) as u32 ^ bytes.len() as u32,
         };
-        // Only the key's bytes come from strangers. The rest moves their secret hash by a distinct, fixed amount.
-        let kind =
-            charge.quota.period_ticks() << 16 | u64::from(charge.key.kind()) << 8 | charge.quota.algorithm() as u64;
-        let name = charge.name.digest();
-        let word = word ^ name as u64 ^ kind.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        Fingerprint::new(word.max(1), tag ^ (name >> 64) as u32, self.shards)
+        let kind = u64::from(key.kind()).wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
+        Fingerprint::new((word ^ (salt.word ^ kind)).max(1), tag ^ salt.tag, self.shards)
     }
 }
 

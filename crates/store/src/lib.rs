@@ -8,6 +8,7 @@ mod config;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod fingerprint;
+mod lane;
 mod locks;
 mod memory;
 mod packed;
@@ -22,6 +23,7 @@ pub use answer::Answer;
 pub use async_trait::async_trait;
 pub use clock::{Clock, ManualClock};
 pub use config::StoreConfig;
+pub use lane::Lane;
 pub use memory::{KeyUsage, MemoryStore};
 pub use sharded::ShardedStore;
 pub use store::{LocalStore, Stats, Store, Unavailable};

@@ -1,9 +1,9 @@
 use std::{error::Error, fmt, sync::Arc};
 
 use async_trait::async_trait;
-use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Schedule, Verdict};
+use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Name, Quota, Schedule, Verdict};
 
-use crate::{Answer, Clock};
+use crate::{Answer, Clock, Lane};
 
 /// Keeps counters and applies `catraca_core`'s steps to them atomically.
 ///
@@ -37,9 +37,14 @@ pub trait LocalStore: Send + Sync + 'static {
     /// [`Outcome::Full`](catraca_core::Outcome::Full).
     fn decide_now(&self, charges: &[Charge<'_>], mode: Mode, verdicts: &mut [Verdict]);
 
-    /// Decides one charge. A store overrides this only to be faster.
+    /// Prepares for many calls of [`decide_one`](Self::decide_one) with this name and quota.
+    fn lane(&self, name: &Name, quota: &Quota) -> Lane {
+        Lane::new(name, quota)
+    }
+
+    /// Decides one charge, given the lane of its name and quota. A store overrides this only to be faster.
     #[inline]
-    fn decide_one(&self, charge: &Charge<'_>, mode: Mode) -> Answer {
+    fn decide_one(&self, _lane: &Lane, charge: &Charge<'_>, mode: Mode) -> Answer {
         let mut verdicts = [Verdict::default()];
         self.decide_now(std::slice::from_ref(charge), mode, &mut verdicts);
         verdicts[0].into()

@@ -1,3 +1,4 @@
+mod any_store;
 mod decision;
 mod local;
 mod remote;
@@ -6,9 +7,10 @@ mod wait;
 use std::{fmt, sync::Arc, time::Duration};
 
 use catraca_core::{Algorithm, Booking, Charge, FailureMode, Key, KeyBuf, KeyRef, Name, Quota, Verdict, ticks};
-use catraca_store::ShardedStore;
+use catraca_store::{Lane, ShardedStore};
 use smallvec::SmallVec;
 
+use self::any_store::AnyStore;
 pub use self::decision::{Decision, Decisions, Receipt, Run};
 pub use self::wait::WaitError;
 use crate::{queue::Queues, shared::Origin};
@@ -33,6 +35,8 @@ pub struct Limiter<S = ShardedStore> {
     store: S,
     name: Name,
     quota: Quota,
+
+    lane: Lane,
     on_failure: FailureMode,
     max_waiters: usize,
     queues: Arc<Queues<QueueKey>>,
@@ -43,10 +47,18 @@ type QueueKey = (Algorithm, u64, KeyBuf);
 
 type PerLimit<T> = SmallVec<[T; 4]>;
 
-impl<S> Limiter<S> {
+impl<S: AnyStore> Limiter<S> {
     fn build(name: &str, quota: Quota, store: S) -> Self {
         let (name, queues) = (Name::limiter(name), Arc::new(Queues::new()));
-        Self { store, name, quota, on_failure: FailureMode::Local, max_waiters: 1_000_000, queues }
+        Self {
+            lane: store.any_lane(&name, &quota),
+            store,
+            name,
+            quota,
+            on_failure: FailureMode::Local,
+            max_waiters: 1_000_000,
+            queues,
+        }
     }
 
     /// The quota of calls that give none.
@@ -61,7 +73,7 @@ impl<S> Limiter<S> {
     where
         S: Clone,
     {
-        Self { quota, ..self.clone() }
+        Self { quota, lane: self.store.any_lane(&self.name, &quota), ..self.clone() }
     }
 
     /// Sets how many callers may [`wait`](Self::wait) at once, on all keys together. The default is 1,000,000.

@@ -3,11 +3,11 @@
 use std::{error::Error, fmt, time::Duration};
 
 use catraca_core::{Algorithm, Key, KeyBuf, Mode, ticks};
-use catraca_store::{Clock, LocalStore};
+
 use futures_lite::{FutureExt, Stream, StreamExt, future};
 
-use super::{Decision, Limiter, QueueKey, queue_key};
-use crate::{Shared, sleep::sleep_until};
+use super::{AnyStore, Decision, Limiter, QueueKey, queue_key};
+use crate::sleep::sleep_until;
 
 /// Why a wait ended without room. Nothing was spent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,32 +32,6 @@ impl fmt::Display for WaitError {
 }
 
 impl Error for WaitError {}
-
-/// An in-process store or [`Shared`], so that waiting is written once. Not nameable outside the crate.
-pub trait AnyStore: Sized + Send + Sync {
-    fn any_clock(&self) -> &Clock;
-    fn attempt(limiter: &Limiter<Self>, key: &KeyBuf, cost: u64, mode: Mode) -> impl Future<Output = Decision> + Send;
-}
-
-impl<S: LocalStore> AnyStore for S {
-    fn any_clock(&self) -> &Clock {
-        self.local_clock()
-    }
-
-    async fn attempt(limiter: &Limiter<S>, key: &KeyBuf, cost: u64, mode: Mode) -> Decision {
-        limiter.decide(key, limiter.quota, cost, mode)
-    }
-}
-
-impl AnyStore for Shared {
-    fn any_clock(&self) -> &Clock {
-        self.clock()
-    }
-
-    async fn attempt(limiter: &Limiter<Self>, key: &KeyBuf, cost: u64, mode: Mode) -> Decision {
-        limiter.decide(key, limiter.quota, cost, mode).await
-    }
-}
 
 /// Waiting books nothing. A key's waiters in this process form a queue, first come, first served, whose head alone
 /// tries again. So a large cost is not starved by other waiters, and one that is dropped spends nothing. A `check`

@@ -13,7 +13,7 @@ mod upkeep;
 
 use std::{fmt, sync::Arc};
 
-use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Schedule, Verdict};
+use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Name, Quota, Schedule, Verdict};
 
 use self::{
     packing::Quotas,
@@ -22,7 +22,7 @@ use self::{
     upkeep::Shard,
 };
 use crate::sync::Mutex;
-use crate::{Answer, Clock, LocalStore, Stats, StoreConfig, Unavailable};
+use crate::{Answer, Clock, Lane, LocalStore, Stats, StoreConfig, Unavailable};
 use crate::{
     budget::Budget,
     fingerprint::{Fingerprint, Fingerprinter},
@@ -106,14 +106,25 @@ impl fmt::Debug for ShardedStore {
 impl LocalStore for ShardedStore {
     fn decide_now(&self, charges: &[Charge<'_>], mode: Mode, verdicts: &mut [Verdict]) {
         match charges {
-            [charge] => verdicts[0] = self.0.decide_one(charge, mode).verdict(&charge.quota, charge.cost),
+            [charge] => {
+                verdicts[0] = self
+                    .0
+                    .decide_one(&self.lane(charge.name, &charge.quota), charge, mode)
+                    .verdict(&charge.quota, charge.cost)
+            }
             _ => self.0.transact(charges, Step::Decide(mode, verdicts)),
         }
     }
 
+    #[inline]
+    fn lane(&self, name: &Name, quota: &Quota) -> Lane {
+        let plain = Lane::new(name, quota);
+        Lane { quota: self.0.quotas.number(quota).unwrap_or(plain.quota), ..plain }
+    }
+
     #[inline(always)]
-    fn decide_one(&self, charge: &Charge<'_>, mode: Mode) -> Answer {
-        self.0.decide_one(charge, mode)
+    fn decide_one(&self, lane: &Lane, charge: &Charge<'_>, mode: Mode) -> Answer {
+        self.0.decide_one(lane, charge, mode)
     }
 
     fn amend_now(&self, charge: &Charge<'_>, amendment: Amendment) -> Result<(), Unavailable> {

@@ -46,23 +46,18 @@ impl Quotas {
         self.0[number].get()
     }
 
-    /// Whether a slot's quota is that of a charge to it. The fingerprint has settled the algorithm and the period.
-    #[inline(always)]
-    pub(super) fn has_same_limit(&self, number: usize, quota: &Quota) -> bool {
-        self.get(number).is_some_and(|known| known.count() == quota.count() && known.burst() == quota.burst())
-    }
-
-    /// The quota's number, trying `likely` first.
+    /// The quota's number, unless there is none left for it.
     #[inline]
-    pub(super) fn number(&self, quota: &Quota, likely: usize) -> Option<usize> {
-        if self.get(likely) == Some(quota) { Some(likely) } else { self.find_or_add(quota) }
-    }
-
-    fn find_or_add(&self, quota: &Quota) -> Option<usize> {
+    pub(super) fn number(&self, quota: &Quota) -> Option<usize> {
         // Quotas come from the application, not from strangers, and a collision costs only a box.
         let mixed = (quota.count() ^ quota.burst().rotate_left(20) ^ quota.period_ticks().rotate_left(32))
             .wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let home = (mixed >> (64 - NUMBER_BITS)) as usize;
+        if self.get(home) == Some(quota) { Some(home) } else { self.find_or_add(quota, home) }
+    }
+
+    #[cold]
+    fn find_or_add(&self, quota: &Quota, home: usize) -> Option<usize> {
         (home..home + 32).map(|number| number % NUMBERS).find(|number| self.0[*number].get_or_init(|| *quota) == quota)
     }
 
@@ -73,7 +68,7 @@ impl Quotas {
             Algorithm::Gcra => quota.burst().checked_mul(quota.period_ticks()).is_some(),
             Algorithm::SlidingLog => false,
         };
-        fits && self.find_or_add(quota).is_some()
+        fits && self.number(quota).is_some()
     }
 
     /// The entry of a slot that is not boxed.
@@ -88,15 +83,15 @@ impl Quotas {
         Some(Entry { state: usage.into(), quota })
     }
 
-    /// `entry` in two words, if it fits. `likely` is as for [`number`](Self::number).
+    /// `entry` in two words, if it fits.
     #[inline]
-    pub(super) fn pack(&self, entry: &Entry, likely: usize) -> Option<Contents<Entry>> {
+    pub(super) fn pack(&self, entry: &Entry) -> Option<Contents<Entry>> {
         let (time, body) = match entry.state.plain_usage()? {
             AnyUsage::Window(window) => window.pack(&entry.quota)?,
             AnyUsage::Gcra(gcra) => gcra.pack(&entry.quota)?,
             AnyUsage::Log(_) => return None,
         };
-        Some(Contents::Inline { head: Head { time, quota: self.number(&entry.quota, likely)? }.bits(), body })
+        Some(Contents::Inline { head: Head { time, quota: self.number(&entry.quota)? }.bits(), body })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The hot path: one charge on a known key, under the quota that it was last written with.
 //!
-//! It is bound by its count of instructions, about 200, so whatever is rare is out of line.
+//! Its cost is the chain from key to slot and what depends on the slot, so whatever is rare is out of line.
 
 use catraca_core::{Algorithm, Charge, Gcra, Mode, Outcome, Verdict, Window};
 
@@ -10,10 +10,13 @@ use super::raw::{Pin, Slot, Snapshot, prefetch};
 use super::table::holds;
 use crate::fingerprint::Fingerprint;
 use crate::step::{Entry, Step};
-use crate::{Answer, packed::Packed, sync::spin_loop};
+use crate::{Answer, Lane, packed::Packed, sync::spin_loop};
 
 /// How often to lose a race for a slot before queueing on the shard's lock.
 const ATTEMPTS: u32 = 6;
+
+/// Spins before the first retry. Each later one doubles it.
+const BACK_OFF: u32 = 16;
 
 /// Why an attempt gave no answer.
 enum Missed {
@@ -24,9 +27,10 @@ enum Missed {
 
 impl Inner {
     #[inline(always)]
-    pub(super) fn decide_one(&self, charge: &Charge<'_>, mode: Mode) -> Answer {
-        let id = self.fingerprinter.of(charge);
+    pub(super) fn decide_one(&self, lane: &Lane, charge: &Charge<'_>, mode: Mode) -> Answer {
+        let id = self.fingerprinter.salted(lane.salt, charge.key);
         let pin = Pin::new();
+        let mut raced = false;
         if let Some(table) = self.table(&id, &pin) {
             let home = table.home(id.word);
             let bucket = table.bucket(home);
@@ -37,31 +41,33 @@ impl Inner {
             if slot.word() != id.word {
                 slot = table.bucket(table.after(home)).guess(id.word);
             }
-            if !self.sweeper.is_due(now)
-                && let Ok(answer) = self.attempt(slot, &id, charge, mode, now)
-            {
-                return answer;
+            if !self.sweeper.is_due(now) {
+                match self.attempt(slot, &id, lane, charge, mode, now) {
+                    Ok(answer) => return answer,
+                    Err(missed) => raced = matches!(missed, Missed::Raced),
+                }
             }
         }
         drop(pin);
-        self.decide_with_care(id.word, id.tag, &rebuilt(charge), mode).into()
+        self.decide_with_care(lane, &rebuilt(charge), mode, raced).into()
     }
 
     #[cold]
     #[inline(never)]
-    fn decide_with_care(&self, word: u64, tag: u32, charge: &Charge<'_>, mode: Mode) -> Verdict {
-        let (id, now) = (Fingerprint::new(word, tag, self.shards.len()), self.clock.now());
-        if self.sweeper.is_due(now) {
-            self.sweep(now);
-        }
+    fn decide_with_care(&self, lane: &Lane, charge: &Charge<'_>, mode: Mode, mut raced: bool) -> Verdict {
+        let id = self.fingerprinter.salted(lane.salt, charge.key);
+        let mut now = 0;
         for attempt in 0..ATTEMPTS {
+            if raced {
+                // Leave the slot's cache line with the winner: taking turns on every decision is slower for both.
+                (0..BACK_OFF << attempt).for_each(|_| spin_loop());
+            }
+            now = self.now_after_sweeping();
             let pin = Pin::new();
             let Some((_, slot)) = self.table(&id, &pin).and_then(|table| table.find(&id)) else { break };
-            // Leave the slot's cache line with whoever has it: taking turns on every decision is slower for both.
-            (0..8 * attempt * attempt).for_each(|_| spin_loop());
-            match self.attempt(slot, &id, charge, mode, now) {
+            match self.attempt(slot, &id, lane, charge, mode, now) {
                 Ok(answer) => return answer.verdict(&charge.quota, charge.cost),
-                Err(Missed::Raced) => {}
+                Err(Missed::Raced) => raced = true,
                 Err(Missed::Unusual) => break,
             }
         }
@@ -75,6 +81,7 @@ impl Inner {
         &self,
         slot: &Slot<Entry>,
         id: &Fingerprint,
+        lane: &Lane,
         charge: &Charge<'_>,
         mode: Mode,
         now: u64,
@@ -84,7 +91,7 @@ impl Inner {
             return Err(Missed::Unusual);
         }
         let head = Head::of(&seen);
-        let same_quota = self.quotas.has_same_limit(head.quota, &charge.quota);
+        let same_quota = head.quota == lane.quota;
         match (seen.body(), charge.quota.algorithm()) {
             (Some(_), _) if !same_quota || !(1..=charge.quota.burst()).contains(&charge.cost) => Err(Missed::Unusual),
             (Some(amount), Algorithm::FixedWindow) => decide_packed::<Window>(slot, &seen, amount, charge, mode, now),
@@ -119,7 +126,7 @@ impl Inner {
         self.budget.resize(before, entry.state.heap_bytes());
 
         let exhausted = verdict.remaining == 0 && charge.ban.is_none() && verdict.reset > 0;
-        let quota = exhausted.then(|| self.quotas.number(&charge.quota, Head::of(&seen).quota)).flatten();
+        let quota = exhausted.then(|| self.quotas.number(&charge.quota)).flatten();
         slot.set_head(quota.map_or(0, |quota| Head { time: now + verdict.reset, quota }.bits()));
         Ok(verdict)
     }
@@ -146,7 +153,7 @@ fn decide_packed<U: Packed>(
     }
     let charged_at = usage.spend(quota, now, charge.cost);
     let (time, amount) = usage.pack(quota).ok_or(Missed::Unusual)?;
-    if slot.overwrite_unchanged(seen, Head { time, ..head }.bits(), amount) {
+    if slot.overwrite_unchanged(seen, Head { time, quota: head.quota }.bits(), amount) {
         Ok(Answer::deferred(true, Some(charged_at), (time, amount), now))
     } else {
         Err(Missed::Raced)

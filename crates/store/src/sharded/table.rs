@@ -9,6 +9,8 @@
 
 use std::hint::select_unpredictable;
 
+use smallvec::SmallVec;
+
 use super::raw::{Contents, Slot, SlotGuard, Snapshot};
 use crate::fingerprint::Fingerprint;
 use crate::step::Entry;
@@ -18,8 +20,10 @@ pub(super) type Guard<'a> = SlotGuard<'a, Entry>;
 const SLOTS: usize = 4;
 const PAGE: usize = 128;
 
+/// One cache line, which for a small table includes the list of pages.
+#[repr(align(64))]
 pub(super) struct Table {
-    pages: Box<[Box<[Bucket]>]>,
+    pages: SmallVec<[Box<[Bucket]>; 3]>,
     buckets: usize,
 }
 
@@ -56,12 +60,12 @@ impl Table {
 
     /// The buckets to give a table of this many keys. A large one grows by only a quarter, to stay dense.
     pub(super) fn buckets_for(keys: usize) -> usize {
-        (keys * 3).div_ceil(SLOTS).min(PAGE).max((keys * 25 / 16).div_ceil(SLOTS))
+        (keys * 5 / 2).div_ceil(SLOTS).min(PAGE).max((keys * 25 / 16).div_ceil(SLOTS))
     }
 
-    /// How many keys a table holds before it should grow. A small one stays half empty: that costs few bytes.
+    /// How many keys a table holds before it should grow. A small one stays emptier: that costs few bytes.
     pub(super) fn comfortable(buckets: usize) -> usize {
-        if buckets < PAGE { buckets * SLOTS / 2 } else { Self::full(buckets) }
+        if buckets < PAGE { buckets * SLOTS * 5 / 8 } else { Self::full(buckets) }
     }
 
     /// How many it holds, when it cannot grow, before each new key evicts another.

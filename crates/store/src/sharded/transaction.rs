@@ -3,7 +3,7 @@
 use catraca_core::Charge;
 
 use super::Inner;
-use super::packing::{Head, boxed_bytes};
+use super::packing::boxed_bytes;
 use super::raw::{Contents, Pin};
 use super::table::Guard;
 use super::upkeep::{Room, Shard};
@@ -33,10 +33,7 @@ impl Taken<'_> {
 impl Inner {
     pub(super) fn transact(&self, charges: &[Charge<'_>], mut step: Step<'_>) {
         let seating = Seating::new(charges.iter().map(|charge| self.fingerprinter.of(charge)));
-        let now = self.clock.now();
-        if self.sweeper.is_due(now) {
-            self.sweep(now);
-        }
+        let now = self.now_after_sweeping();
         if !self.run_on_known(&seating, charges, &mut step, now) {
             self.run_under_locks(seating, charges, step, now);
         }
@@ -150,8 +147,10 @@ impl Inner {
     /// Writes a known key's entry to its slot, in whichever form now fits it.
     #[inline]
     fn put_back(&self, taken: &mut Taken<'_>) {
-        let Some(likely) = taken.slot.as_ref().map(|slot| Head::of(&slot.snapshot()).quota) else { return };
-        let packed = self.quotas.pack(taken.entry(), likely);
+        if taken.slot.is_none() {
+            return;
+        }
+        let packed = self.quotas.pack(taken.entry());
         let bytes = if packed.is_some() { 0 } else { boxed_bytes(taken.entry()) };
         self.budget.resize(taken.boxed_bytes, bytes);
         let contents = packed.or_else(|| Some(Contents::Boxed { head: 0, value: Box::new(taken.unboxed.take()?) }));
@@ -163,7 +162,7 @@ impl Inner {
     }
 
     fn insert(&self, shard: &mut Shard, id: &Fingerprint, entry: Entry, now: u64, pin: &Pin) {
-        let packed = self.quotas.pack(&entry, 0);
+        let packed = self.quotas.pack(&entry);
         shard.offer(id, &entry, packed.is_none(), now);
         let contents = packed.unwrap_or_else(|| {
             self.budget.resize(0, boxed_bytes(&entry));

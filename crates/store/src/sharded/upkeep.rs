@@ -68,7 +68,17 @@ struct Upkeep<'a> {
 }
 
 impl Inner {
-    pub(super) fn sweep(&self, now: u64) {
+    #[inline]
+    pub(super) fn now_after_sweeping(&self) -> u64 {
+        let now = self.clock.now();
+        if self.sweeper.is_due(now) {
+            self.sweep(now);
+        }
+        now
+    }
+
+    #[cold]
+    fn sweep(&self, now: u64) {
         let pin = Pin::new();
         self.sweeper.run(now, self.shards.len(), |number| match self.tables[number].load(&pin) {
             None => Sample { finished_shard: true, ..Sample::default() },

@@ -1,0 +1,21 @@
+use catraca_core::{Name, Quota};
+
+use crate::fingerprint::Salt;
+
+/// What a store works out once about a name and a quota, so that each decision under them is shorter.
+///
+/// It comes from [`LocalStore::lane`](crate::LocalStore::lane), and is good for that store, name and quota alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Lane {
+    pub(crate) salt: Salt,
+    /// The store's number for the quota, or one that no quota has.
+    pub(crate) quota: usize,
+}
+
+impl Lane {
+    /// The lane of a store that prepares nothing.
+    #[inline]
+    pub fn new(name: &Name, quota: &Quota) -> Self {
+        Self { salt: Salt::of(name, quota), quota: usize::MAX }
+    }
+}
