@@ -190,7 +190,8 @@ impl<U: Usage> State<U> {
         Stamp { at: self.usage.spend(quota, now, cost), epoch: self.epoch() }
     }
 
-    pub(crate) fn hold(&mut self, now: u64, until: u64) {
+    /// Admits nothing before `until`, if that is later than `now`.
+    pub fn hold(&mut self, now: u64, until: u64) {
         if until > now {
             let marks = self.marks.get_or_insert_default();
             marks.held_until = marks.held_until.max(until);
