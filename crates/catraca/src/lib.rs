@@ -22,6 +22,8 @@ pub mod tower;
 pub use catraca_core::{Algorithm, BookError, FailureMode, Key, KeyBuf, KeyRef, Quota, QuotaError};
 #[cfg(feature = "policy")]
 pub use catraca_policy::{Peer, Policy, PolicyError, Request, Subject};
+#[cfg(feature = "redis")]
+pub use catraca_redis::{RedisConfigError, RedisStore, RedisStoreBuilder};
 pub use catraca_store::{Clock, ManualClock, MemoryStore, ShardedStore, StoreConfig, Unavailable};
 #[cfg(feature = "policy")]
 pub use gate::{Attributes, Gate, GateDecision};

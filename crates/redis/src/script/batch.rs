@@ -1,0 +1,153 @@
+//! Writes the arguments that main.lua reads.
+
+use ahash::AHashMap;
+use catraca_core::{Algorithm, Amendment, HORIZON, MAX_SPAN, Mode, ticks};
+use redis::Cmd;
+
+use super::request::Terms;
+use super::{DIGEST, Operation, Request, SOURCE};
+
+const ONE: u8 = 0;
+const SEVERAL: u8 = 1;
+const REFUND: u8 = 2;
+const DEBT: u8 = 3;
+const PAUSE: u8 = 4;
+const RESET: u8 = 5;
+const BOOK: u8 = 6;
+
+/// More units than a window or a log ever holds, and still exact in a double when added to what it does hold.
+const MANY_UNITS: u64 = 1 << 52;
+
+/// One script call that runs `requests` in order, at `now` or else on Redis's clock. Unless the server is known to
+/// have the script `cached`, it goes along.
+pub(crate) fn command<'a>(requests: impl ExactSizeIterator<Item = &'a Request>, now: Option<u64>, cached: bool) -> Cmd {
+    let mut batch = Batch {
+        program: Vec::with_capacity(16 + 5 * requests.len()),
+        fetched: Vec::new(),
+        logs: Vec::new(),
+        slots: AHashMap::with_capacity(requests.len()),
+        terms: Vec::new(),
+    };
+    batch.program.extend(now.map_or(-1.0, |now| now as f64).to_le_bytes());
+    batch.program.extend([0, 0]);
+    requests.for_each(|request| batch.add(request));
+    batch.program[8..10].copy_from_slice(&(batch.fetched.len() as u16).to_le_bytes());
+
+    let mut command = Cmd::with_capacity(4 + batch.slots.len() + batch.terms.len(), 256 + 96 * batch.slots.len());
+    if cached {
+        command.arg("EVALSHA").arg(&*DIGEST);
+    } else {
+        command.arg("EVAL").arg(SOURCE);
+    }
+    command.arg(batch.slots.len()).arg(&batch.fetched).arg(&batch.logs).arg(&batch.program);
+    for terms in batch.terms {
+        command.arg(encode(terms));
+    }
+    command
+}
+
+struct Batch<'a> {
+    program: Vec<u8>,
+    /// The keys of windows and GCRAs.
+    fetched: Vec<&'a [u8]>,
+    logs: Vec<&'a [u8]>,
+    /// Each key's place in its list, from 1.
+    slots: AHashMap<&'a [u8], u16>,
+    terms: Vec<&'a Terms>,
+}
+
+impl<'a> Batch<'a> {
+    /// How many of the latest terms a charge may share. Looking further back would cost more than it saves.
+    const SHARED_TERMS: usize = 32;
+
+    fn add(&mut self, request: &'a Request) {
+        match (request.operation, request.charges.as_slice()) {
+            (Operation::Decide(mode, refusals), [(_, terms)])
+                if mode != Mode::Peek && !refusals.any && terms.cost > 0 && !terms.never_fits() =>
+            {
+                self.step(ONE, request, &[]);
+            }
+            (Operation::Decide(mode, refusals), charges) => {
+                let mode = match mode {
+                    Mode::AllOrNothing => 0,
+                    Mode::InOrder => 1,
+                    Mode::Peek => 2,
+                };
+                self.program.push(SEVERAL);
+                self.pair(charges.len() as u16, mode + 4 * u16::from(refusals.enforced) + 8 * u16::from(refusals.any));
+                self.charges(request);
+            }
+            (Operation::Amend(Amendment::Refund(stamp)), charges) => {
+                let cost = charges[0].1.cost;
+                self.step(REFUND, request, &[stamp.at, stamp.epoch, cost >> 32, cost & 0xffff_ffff]);
+            }
+            (Operation::Amend(Amendment::Debt), _) => self.step(DEBT, request, &[0; 4]),
+            (Operation::Amend(Amendment::Pause(span)), _) => self.step(PAUSE, request, &[span.min(HORIZON), 0, 0, 0]),
+            (Operation::Amend(Amendment::Reset), _) => self.step(RESET, request, &[0; 4]),
+            (Operation::Book(booking), _) => {
+                self.step(BOOK, request, &[booking.within.min(HORIZON), booking.split.into()]);
+            }
+        }
+    }
+
+    fn step(&mut self, operation: u8, request: &'a Request, numbers: &[u64]) {
+        self.program.push(operation);
+        self.charges(request);
+        self.program.extend(numbers.iter().flat_map(|number| (*number as f64).to_le_bytes()));
+    }
+
+    fn charges(&mut self, request: &'a Request) {
+        for (key, terms) in &request.charges {
+            let is_log = terms.quota.algorithm() == Algorithm::SlidingLog;
+            let list = if is_log { &mut self.logs } else { &mut self.fetched };
+            let slot = *self.slots.entry(key).or_insert_with(|| {
+                list.push(key);
+                list.len() as u16
+            });
+            let shared = self.terms.iter().enumerate().rev().take(Self::SHARED_TERMS).find(|(_, seen)| **seen == terms);
+            let index = shared.map(|(index, _)| index).unwrap_or_else(|| {
+                self.terms.push(terms);
+                self.terms.len() - 1
+            });
+            // Terms start at ARGV[2].
+            self.pair(index as u16 + 2, slot);
+        }
+    }
+
+    fn pair(&mut self, first: u16, second: u16) {
+        self.program.extend(first.to_le_bytes());
+        self.program.extend(second.to_le_bytes());
+    }
+}
+
+fn encode(terms: &Terms) -> Vec<u8> {
+    let (quota, count) = (terms.quota, terms.quota.count());
+    // GCRA's level for some units, as the ticks that it takes to drain and the remainder.
+    let level = |units: u64| {
+        let (level, rate) = (u128::from(units) * u128::from(quota.period_ticks()), u128::from(count.max(1)));
+        [(level / rate).min((2 * MAX_SPAN).into()) as f64, (level % rate) as f64]
+    };
+    // The most that may be in use for the claim to fit.
+    let room = match quota.algorithm() {
+        _ if terms.never_fits() => [-1.0, 0.0],
+        Algorithm::Gcra => level(quota.burst() - terms.claim),
+        Algorithm::FixedWindow | Algorithm::SlidingLog => [(count - terms.claim) as f64, 0.0],
+    };
+    let ban = terms
+        .ban
+        .as_ref()
+        .map_or([0; 4], |ban| [ticks(ban.first()), ban.factor().into(), ticks(ban.max()), ticks(ban.forget_after())]);
+    let kind = match quota.algorithm() {
+        Algorithm::FixedWindow => 0,
+        Algorithm::Gcra => 1,
+        Algorithm::SlidingLog => 2,
+    };
+
+    let mut bytes = Vec::with_capacity(90);
+    bytes.extend([kind, terms.shadow.into()]);
+    let numbers = [quota.period_ticks(), count, terms.cost.min(MANY_UNITS)].map(|number| number as f64);
+    for number in numbers.into_iter().chain(level(terms.cost)).chain(room).chain(ban.map(|number| number as f64)) {
+        bytes.extend(number.to_le_bytes());
+    }
+    bytes
+}

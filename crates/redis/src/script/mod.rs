@@ -1,0 +1,22 @@
+//! The Lua script, and what goes to it and comes back.
+
+mod answer;
+mod batch;
+mod request;
+
+use std::sync::LazyLock;
+
+pub(crate) use answer::{Answer, Reply};
+pub(crate) use batch::command;
+pub(crate) use request::{Operation, Refusals, Request};
+
+const SOURCE: &str = concat!(
+    include_str!("prelude.lua"),
+    include_str!("window.lua"),
+    include_str!("gcra.lua"),
+    include_str!("log.lua"),
+    include_str!("steps.lua"),
+    include_str!("main.lua"),
+);
+
+static DIGEST: LazyLock<String> = LazyLock::new(|| redis::Script::new(SOURCE).get_hash().to_owned());
