@@ -1,14 +1,77 @@
 //! Both in-process stores, through their public interface.
 
-use catraca_store::{MemoryStore, ShardedStore, StoreConfig, conformance};
-use futures_lite::future::block_on;
+mod memory_bounds;
+mod threads;
 
-#[test]
-fn the_sharded_store_conforms() {
-    block_on(conformance::run(|clock| ShardedStore::with_config(StoreConfig::new().clock(clock))));
+use std::sync::LazyLock;
+
+use catraca_core::{Algorithm, Charge, Key, Mode, Name, Quota, Verdict};
+use catraca_store::{LocalStore, ManualClock, MemoryStore, StoreConfig, conformance};
+
+const ALGORITHMS: [Algorithm; 3] = [Algorithm::FixedWindow, Algorithm::Gcra, Algorithm::SlidingLog];
+static NAME: LazyLock<Name> = LazyLock::new(|| Name::limiter("test"));
+
+/// Makes a test on each store from each `fn(fn(StoreConfig) -> S)`.
+macro_rules! on_both_stores {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn sharded() {
+                super::$test(catraca_store::ShardedStore::with_config);
+            }
+
+            #[test]
+            fn memory() {
+                super::$test(catraca_store::MemoryStore::with_config);
+            }
+        }
+    )+};
+}
+use on_both_stores;
+
+fn check(store: &impl LocalStore, key: impl Key, quota: Quota, cost: u64) -> Verdict {
+    let mut verdicts = [Verdict::default()];
+    key.with_key(|key| store.decide_now(&[Charge::new(&NAME, key, quota, cost)], Mode::AllOrNothing, &mut verdicts));
+    verdicts[0]
+}
+
+on_both_stores!(conforms, thousands_of_quotas_keep_their_own_counts, keys_of_every_length_are_told_apart);
+
+fn conforms<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    futures_lite::future::block_on(conformance::run(|clock| make(StoreConfig::new().clock(clock))));
+}
+
+fn thousands_of_quotas_keep_their_own_counts<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    let store = make(StoreConfig::new().clock(ManualClock::new()));
+    for spent in 1..=3 {
+        for count in 3..3000 {
+            let quota = Quota::parse(ALGORITHMS[count as usize % 2], &format!("{count}/h")).unwrap();
+            assert_eq!(check(&store, count, quota, 1).remaining, count - spent);
+        }
+    }
+}
+
+fn keys_of_every_length_are_told_apart<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    let (store, quota) = (make(StoreConfig::new().clock(ManualClock::new())), Quota::gcra("1/h").unwrap());
+    for allowed in [true, false] {
+        for (len, marked) in (0..80).flat_map(|len| (0..=len).map(move |marked| (len, marked))) {
+            let key: Vec<u8> = (0..len).map(|index| u8::from(index == marked)).collect();
+            assert_eq!(check(&store, &key, quota, 1).charged, allowed, "{key:?}");
+        }
+    }
 }
 
 #[test]
-fn the_memory_store_conforms() {
-    block_on(conformance::run(|clock| MemoryStore::with_config(StoreConfig::new().clock(clock))));
+fn the_memory_store_lists_its_keys() {
+    let clock = ManualClock::new();
+    let store = MemoryStore::with_config(StoreConfig::new().clock(&clock));
+    check(&store, "rested", Quota::gcra("5/ms").unwrap(), 1);
+    check(&store, ("alice", 7), Quota::sliding_log("5/h").unwrap(), 2);
+    clock.advance(std::time::Duration::from_millis(1));
+    let usage: Vec<_> = store
+        .usage()
+        .iter()
+        .map(|usage| format!("{} {} {} {}", usage.name, usage.key.as_key(), usage.quota, usage.remaining))
+        .collect();
+    assert_eq!(usage, [r#"limiter "test" ("alice", 7) 5/h 3"#]);
 }
