@@ -64,7 +64,11 @@ impl Gate {
         };
         Ok(match &claims[..] {
             [] => Answer::default(),
-            [only] => conclude(&[store.decide_one(&active.charge(only), mode)]),
+            [only] => {
+                let mut verdict = [Verdict::default()];
+                store.decide_now(&[active.charge(only)], mode, &mut verdict);
+                conclude(&verdict)
+            }
             several => {
                 let (charges, mut verdicts) = charges(active, several);
                 store.decide_now(&charges, mode, &mut verdicts);
