@@ -38,7 +38,7 @@ impl<Id> Victims<Id> {
     pub(crate) fn evict_from(&mut self, shard: &mut impl Evictable<Id = Id>, now: u64) -> bool {
         let mut scanned = false;
         loop {
-            if !scanned && (self.fresh_for == 0 || self.heap.is_empty() && now >= self.retry_at) {
+            if (self.fresh_for == 0 && !scanned) || (self.heap.is_empty() && now >= self.retry_at) {
                 self.scan(shard, now);
                 scanned = true;
             }

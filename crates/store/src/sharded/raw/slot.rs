@@ -124,7 +124,7 @@ impl<T> Slot<T> {
 
 impl<T> Drop for Slot<T> {
     fn drop(&mut self) {
-        if self.head.load(Relaxed) & BOXED != 0 {
+        if *self.head.get_mut() & BOXED != 0 {
             SlotGuard { slot: self, control: 0, lends: PhantomData }.take();
         }
     }

@@ -1,0 +1,4 @@
+//! `Limiter`, as users call it.
+
+mod checks;
+mod failure_modes;
