@@ -26,7 +26,7 @@ pub use catraca_policy::{Peer, Policy, PolicyError, Request, Subject};
 pub use catraca_redis::{RedisConfigError, RedisStore, RedisStoreBuilder};
 pub use catraca_store::{Clock, ManualClock, MemoryStore, ShardedStore, StoreConfig, Unavailable};
 #[cfg(feature = "policy")]
-pub use gate::{Attributes, Gate, GateDecision};
+pub use gate::{Attributes, Counter, Gate, GateDecision, Usage};
 pub use limiter::{Decision, Decisions, Limiter, Receipt, Run, WaitError};
 pub use shared::Shared;
 

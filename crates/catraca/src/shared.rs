@@ -90,6 +90,14 @@ impl Shared {
         }
     }
 
+    /// What the store itself says of a charge. It spends nothing, and no failure mode answers.
+    #[cfg(feature = "policy")]
+    pub(crate) async fn peek(&self, charge: &Charge<'_>) -> Result<Verdict, Unavailable> {
+        let mut verdicts = [Verdict::default()];
+        self.note(self.0.store.decide(std::slice::from_ref(charge), Mode::Peek, &mut verdicts).await)?;
+        Ok(verdicts[0])
+    }
+
     /// Gives back the charge's cost to whoever took it.
     pub(crate) async fn refund(
         &self,

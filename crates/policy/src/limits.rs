@@ -109,6 +109,14 @@ pub(crate) struct Contracts {
     pub(crate) keys: HashMap<KeyBuf, Custom>,
 }
 
+impl Contracts {
+    /// `anybody`, as each of these accounts and keys.
+    pub(crate) fn callers<'a>(&'a self, anybody: Caller<'a>) -> impl Iterator<Item = Caller<'a>> {
+        let accounts = self.accounts.keys().map(move |name| Caller { account: Some(name), ..anybody });
+        accounts.chain(self.keys.keys().map(move |key| Caller { key: Some(key), ..anybody }))
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Limits {
     pub(crate) algorithm: Algorithm,

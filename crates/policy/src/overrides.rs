@@ -79,6 +79,20 @@ impl Overrides {
         before
     }
 
+    /// Fails if one of these limits cannot hold under another policy. Those of rules that it lacks lie dormant.
+    pub fn check(&self, policy: &Policy) -> Result<(), PolicyError> {
+        let rules = policy.rules();
+        let anybody = Caller { rules, overrides: Some(self), ..Caller::default() };
+        for (index, rule) in rules.iter().enumerate() {
+            for contracts in rule.lineage.iter().filter_map(|&parent| self.0.get(&rules[parent].name)) {
+                contracts.callers(anybody).try_for_each(|caller| caller.quota(index).map(drop)).map_err(|cause| {
+                    format!("rule {}: for a limit set at run time, {cause}; clear that limit first", quoted(&rule.name))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether no limit is set.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -213,6 +213,26 @@ impl Policy {
         let caller = Caller { rules, overrides: Some(overrides), plan, account, key: Some(key), depth: 0 };
         caller.quota(rule).unwrap_or(rules[rule].quota)
     }
+
+    /// Each quota that a rule may hold one key to, under some plan or account.
+    pub fn quotas(&self, rule: usize, key: &KeyBuf, overrides: &Overrides) -> Vec<Quota> {
+        let rules = self.rules();
+        let anybody = Caller { rules, overrides: Some(overrides), key: Some(key), ..Caller::default() };
+        let mut callers = vec![anybody];
+        for Rule { name, limits, .. } in rules[rule].lineage.iter().map(|&parent| &rules[parent]) {
+            let accounts = overrides.0.get(name).into_iter().chain([&limits.contracts]).flat_map(|set| &set.accounts);
+            callers.extend(accounts.map(|(name, _)| Caller { account: Some(name), ..anybody }));
+            callers.extend(limits.plans.keys().map(|plan| Caller { plan: Some(plan), ..anybody }));
+        }
+        callers.into_iter().filter_map(|caller| caller.quota(rule).ok()).collect()
+    }
+
+    /// The one of a key's values that names the account, if the rule is keyed on it.
+    pub fn account_among<'v>(&self, rule: usize, values: &[&'v str]) -> Option<&'v str> {
+        let (fields, parts) = (&self.0.fields, &self.rules()[rule].key);
+        let part = parts.iter().position(|&part| fields[part].from == fields[self.0.account].from)?;
+        values.get(part).copied()
+    }
 }
 
 impl FromStr for Policy {

@@ -8,7 +8,7 @@ pub(crate) struct Active {
     pub(crate) policy: Policy,
     names: Vec<Name>,
     /// Tells this gate's rules from those of another gate of the same name.
-    gate_id: u64,
+    pub(super) gate_id: u64,
     by_id: HashMap<u64, usize>,
     #[cfg(feature = "tower")]
     pub(crate) header_names: Vec<http::HeaderName>,

@@ -4,7 +4,6 @@
 //! 2. If that cannot answer either, read the body up to [`Checkpoint::max_body_bytes`], and call it again.
 //! 3. Do as the [`Passage`] says.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use catraca_policy::{Halt, PolicyError, Rejection, RequestView};
@@ -44,16 +43,9 @@ pub(crate) enum Passage {
 impl Checkpoint {
     /// Takes every rule. Fails while some operation could go unlimited.
     pub(crate) fn full(gate: &Gate) -> Result<Self, PolicyError> {
-        let (policy, accounted_for) = (gate.policy(), gate.0.accounted_for.lock());
-        let loose: BTreeSet<&str> = policy.unbound_operations().filter(|&name| !accounted_for.contains(name)).collect();
-        if !loose.is_empty() {
-            return Err(format!(
-                "no route has these operations, so their rules would limit nothing: {}. Bind each under [operations], \
-                 tag its route with gate.operation(NAME) first, or pass it to gate.mark_unused",
-                Vec::from_iter(loose).join(", ")
-            )
-            .into());
-        }
+        let mut operations = gate.0.operations.lock();
+        operations.check(&gate.policy())?;
+        operations.must_be_bound = true;
         Ok(Self { gate: gate.clone(), address_only: false, operation: None })
     }
 
@@ -81,7 +73,7 @@ impl Checkpoint {
     /// `None`, with nothing charged, if it takes a wait for the body or the store.
     #[inline]
     pub(crate) fn pass_now(&self, request: &impl RequestView, outer: Option<&Ledger>) -> Option<Passage> {
-        let (store, active) = (self.gate.0.store.local()?, self.gate.active());
+        let (store, active) = (self.gate.0.store.local()?, &*self.gate.active());
         let (charged, mut ledger) = (charged_rules(active, outer), None);
         let answer = self.check_peer(active, request).and_then(|()| {
             let note = |decided: Decided<'_>| ledger = Some(record(active, outer, decided));
@@ -92,7 +84,7 @@ impl Checkpoint {
 
     /// `None`, with nothing charged, if a rule needs the body and it is unread.
     pub(crate) async fn pass(&self, request: &impl RequestView, outer: Option<&Ledger>) -> Option<Passage> {
-        let active = &Arc::clone(self.gate.active());
+        let active = &Arc::clone(&self.gate.active());
         let (charged, mut ledger) = (charged_rules(active, outer), None);
         let note = |decided: Decided<'_>| ledger = Some(record(active, outer, decided));
         let answer = match self.check_peer(active, request) {
@@ -105,7 +97,7 @@ impl Checkpoint {
     /// The answer to a request whose body was needed and could not be received.
     pub(crate) fn broken_body(&self) -> Passage {
         let answer = Halt::from(Rejection::BrokenBody).into();
-        Passage::Refused(GateDecision::new(Arc::clone(self.gate.active()), answer))
+        Passage::Refused(GateDecision::new(Arc::clone(&self.gate.active()), answer))
     }
 
     #[inline]

@@ -2,10 +2,12 @@ mod active;
 mod attributes;
 #[cfg(feature = "tower")]
 mod checkpoint;
+mod counter;
+mod current;
 mod decision;
 mod engine;
+mod reload;
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -18,8 +20,11 @@ pub(crate) use self::active::Active;
 pub use self::attributes::Attributes;
 #[cfg(feature = "tower")]
 pub(crate) use self::checkpoint::{Checkpoint, Ledger, Passage};
+pub use self::counter::{Counter, Usage};
+use self::current::{Current, Snapshot};
 pub use self::decision::GateDecision;
 use self::engine::{Answer, Reach};
+use self::reload::Operations;
 use crate::shared::Shared;
 
 /// Holds requests to a [`Policy`]. Cheap to clone, and clones share their counters.
@@ -41,12 +46,12 @@ pub struct Gate(Arc<Inner>);
 struct Inner {
     name: Box<str>,
     store: Shared,
-    active: Arc<Active>,
+    current: Current,
     overrides: RwLock<Overrides>,
     /// Spares requests the lock while no limit is set at run time.
     has_overrides: AtomicBool,
-    /// The operations that the application has tagged a route with, or marked as unused.
-    accounted_for: Mutex<BTreeSet<String>>,
+    /// Also taken by whatever changes the policy or the overrides. Requests never take it.
+    operations: Mutex<Operations>,
     warned_of_peer: AtomicBool,
 }
 
@@ -62,17 +67,17 @@ impl Gate {
         Self(Arc::new(Inner {
             name: name.into(),
             store: Shared::new(name, store),
-            active: Arc::new(Active::new(name, GATES.fetch_add(1, Ordering::Relaxed), policy)),
+            current: Current::new(Active::new(name, GATES.fetch_add(1, Ordering::Relaxed), policy)),
             overrides: RwLock::default(),
             has_overrides: AtomicBool::new(false),
-            accounted_for: Mutex::default(),
+            operations: Mutex::default(),
             warned_of_peer: AtomicBool::new(false),
         }))
     }
 
     #[inline]
-    fn active(&self) -> &Arc<Active> {
-        &self.0.active
+    fn active(&self) -> Snapshot<'_> {
+        self.0.current.get()
     }
 
     /// The policy in force.
@@ -82,7 +87,7 @@ impl Gate {
 
     /// Decides a request, and charges it if it passes.
     pub async fn decide(&self, request: &impl RequestView) -> GateDecision {
-        let active = Arc::clone(self.active());
+        let active = Arc::clone(&self.active());
         let answer = self.answer(&active, request, Reach::default(), |_| {}).await;
         GateDecision::new(active, answer.unwrap_or_else(Answer::from))
     }
@@ -92,7 +97,7 @@ impl Gate {
     /// `None` if the store is not in this process: nothing was charged, so [`decide`](Self::decide) instead.
     #[inline]
     pub fn decide_now(&self, request: &impl RequestView) -> Option<GateDecision> {
-        let active = self.active();
+        let active = &*self.active();
         let answer: Result<_, Halt> = self.answer_now(self.0.store.local()?, active, request, Reach::default(), |_| {});
         Some(GateDecision::new(Arc::clone(active), answer.unwrap_or_else(Answer::from)))
     }
@@ -116,6 +121,7 @@ impl Gate {
     }
 
     fn override_limit(&self, rule: &str, subject: Subject<'_>, limit: Option<&LimitSpec>) -> Result<(), PolicyError> {
+        let _no_reload = self.0.operations.lock();
         let mut overrides = self.0.overrides.write();
         overrides.set(&self.active().policy, rule, subject, limit)?;
         self.0.has_overrides.store(!overrides.is_empty(), Ordering::Release);
@@ -129,7 +135,7 @@ impl Gate {
 
     fn account_for(&self, operation: &str) -> Result<(), PolicyError> {
         self.active().policy.check_operation(operation)?;
-        self.0.accounted_for.lock().insert(operation.to_owned());
+        self.0.operations.lock().accounted_for.insert(operation.to_owned());
         Ok(())
     }
 }

@@ -26,7 +26,7 @@ fn gates(toml: &str) -> [Gate; 2] {
     [Rig::of(toml).gate, Gate::with_store("test", policy(toml), Remote::up())]
 }
 
-fn echo() -> Router {
+pub(crate) fn echo() -> Router {
     Router::new().route("/{*path}", any(async |request: Request| Response::new(request.into_body())))
 }
 
@@ -37,17 +37,17 @@ async fn authenticate(mut request: Request, next: Next) -> Response {
     next.run(request).await
 }
 
-fn request(uri: &str, body: Body) -> Request {
+pub(crate) fn request(uri: &str, body: Body) -> Request {
     let peer = ConnectInfo(SocketAddr::new(ip(CLIENT), 4000));
     Request::builder().uri(uri).header("content-type", "application/json").extension(peer).body(body).unwrap()
 }
 
-async fn send(app: &Router, uri: &str, body: Body) -> Response {
+pub(crate) async fn send(app: &Router, uri: &str, body: Body) -> Response {
     app.clone().oneshot(request(uri, body)).await.unwrap()
 }
 
 /// The status of each, with what its headers say is left.
-async fn visit(app: &Router, uris: &[&str]) -> String {
+pub(crate) async fn visit(app: &Router, uris: &[&str]) -> String {
     let mut seen = Vec::new();
     for uri in uris {
         let response = send(app, uri, Body::empty()).await;

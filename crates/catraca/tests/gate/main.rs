@@ -1,8 +1,11 @@
 //! Policies at work: through `Gate`, through the tower layer, and over sockets.
 
+mod counters;
 mod faults;
 mod layer;
 mod presets;
+mod reload;
 mod rules;
+mod stores;
 mod support;
 mod values;
