@@ -35,7 +35,7 @@ pub use shared::Shared;
 pub mod policy {
     pub use catraca_policy::{
         Amount, BanSpec, BlockSpec, ClientIpSpec, ExemptSpec, Explanation, FieldSpec, LimitSpec, Payload, PolicySpec,
-        Position, Problem, RequestView, ResponseSpec, Rule, RuleSpec,
+        Position, Problem, RequestView, ResponseSpec, RetrySpec, Rule, RuleSpec,
     };
 }
 

@@ -90,7 +90,7 @@ pub(crate) fn search_body<'r>(request: &impl RequestView, body: &'r [u8], name: 
 }
 
 /// Keeps nothing but the values of `name`, and sees each of them when the name is repeated.
-fn search_json<'r>(text: &'r str, name: &str, found: &mut Found<'r>) -> serde_json::Result<()> {
+pub(crate) fn search_json<'r>(text: &'r str, name: &str, found: &mut Found<'r>) -> serde_json::Result<()> {
     let mut reader = serde_json::Deserializer::from_str(text);
     reader.deserialize_map(Search { name, found })?;
     reader.end()

@@ -15,6 +15,7 @@ use crate::matching::Matcher;
 use crate::network::{self, Networks};
 use crate::problem::{Findings, Origin, Place, PolicyError, quoted, suggest};
 use crate::response::Responses;
+use crate::retry::RetryProfile;
 use crate::route::Route;
 use crate::rule::{Rule, RuleReader};
 use crate::spec::PolicySpec;
@@ -42,6 +43,7 @@ pub(crate) struct Compiled {
     pub(crate) rule_index: HashMap<String, usize>,
     pub(crate) matcher: Matcher,
     pub(crate) responses: Responses,
+    pub(crate) retry: RetryProfile,
     pub(crate) warned_of_loopback: AtomicBool,
 }
 
@@ -70,7 +72,9 @@ impl Compiled {
 
         let algorithm = words::choose(&spec.algorithm, &words::ALGORITHMS);
         let failure_mode = words::choose(&spec.failure_mode, &words::FAILURE_MODES);
+        let retry = RetryProfile::default().with(&spec.retry, &Place::top("retry"), &mut findings);
         let mut reader = RuleReader {
+            retry: &retry,
             policy: &spec,
             environment: &environment,
             prefix,
@@ -125,6 +129,7 @@ impl Compiled {
             account,
             rules,
             responses,
+            retry,
         })
     }
 

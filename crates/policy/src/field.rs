@@ -22,7 +22,7 @@ pub(crate) enum Source {
 }
 
 impl Source {
-    fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let (kind, name) = text.split_once(':').map_or((text, ""), |(kind, name)| (kind, name.trim()));
         if name.len() > MAX_NAME_BYTES || name.split('.').count() > MAX_NESTING {
             return Err(format!("a name may have at most {MAX_NAME_BYTES} bytes and {MAX_NESTING} dotted steps"));

@@ -36,6 +36,7 @@ mod problem;
 mod reader;
 mod request;
 mod response;
+mod retry;
 mod route;
 mod rule;
 mod ruling;
@@ -53,9 +54,11 @@ pub use plan::{Claim, Claims, Halt, Rejection, Scope};
 pub use policy::Policy;
 pub use problem::{PolicyError, Position, Problem};
 pub use request::{Payload, Peer, Request, RequestView};
+pub use retry::{ResponseView, RetryProfile, RetryStep};
 pub use rule::Rule;
 pub use ruling::{Gauge, Refusal, Ruling};
 pub use spec::{
-    Amount, BanSpec, BlockSpec, ClientIpSpec, ExemptSpec, FieldSpec, LimitSpec, PolicySpec, ResponseSpec, RuleSpec,
+    Amount, BanSpec, BlockSpec, ClientIpSpec, ExemptSpec, FieldSpec, LimitSpec, PolicySpec, ResponseSpec, RetrySpec,
+    RuleSpec,
 };
 pub use template::HeaderText;

@@ -9,6 +9,7 @@ use crate::compile::Compiled;
 use crate::field::{FieldId, Source};
 use crate::limits::Caller;
 use crate::policy::Policy;
+use crate::retry::Advice;
 use crate::rule::{Cost, Rule};
 use crate::ruling::{Gauge, Refusal, Ruling};
 
@@ -36,7 +37,8 @@ impl Display for Page<'_> {
         self.limits(f)?;
         self.plans(f)?;
         self.counting(f)?;
-        self.responses(f, first)
+        self.responses(f, first)?;
+        self.retries(f)
     }
 }
 
@@ -204,13 +206,21 @@ impl Page<'_> {
         let fence = fence(&example, 3);
         writeln!(f, "\n## When a limit is exceeded\n\n{fence}http\n{example}\n{fence}\n")?;
         f.write_str(match self.0.spec.response.retry_after {
-            Some(false) => "There is no `Retry-After` header. Back off, and double the wait each time.\n",
+            Some(false) => "There is no `Retry-After` header.\n",
             _ => "`Retry-After` is the number of seconds to wait before trying again.\n",
         })?;
         match &names[names.len() - self.0.responses.headers.len()..] {
             [] => writeln!(f, "Responses do not say how much of a limit is left."),
             names => writeln!(f, "Every limited response carries {}.", join(names.iter().map(code), ", ")),
         }
+    }
+
+    fn retries(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "\n## Retrying\n\n{}", Advice(&self.0.retry))?;
+        for (rule, profile) in self.rules().filter_map(|(_, rule)| Some((rule, rule.retry()?))) {
+            writeln!(f, "\n**Under {}.** {}", prose(&rule.name), Advice(profile))?;
+        }
+        Ok(())
     }
 }
 
@@ -234,7 +244,7 @@ fn prose(text: &str) -> String {
     safe
 }
 
-fn code(text: impl Display) -> String {
+pub(crate) fn code(text: impl Display) -> String {
     let text = text.to_string().replace(char::is_control, " ").replace('|', "\\|");
     let (fence, padding) = (fence(&text, 1), if text.contains('`') { " " } else { "" });
     format!("{fence}{padding}{text}{padding}{fence}")

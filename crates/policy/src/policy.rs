@@ -16,6 +16,7 @@ use crate::overrides::Overrides;
 use crate::plan::{Claim, Claims, Halt, Scope};
 use crate::problem::{Origin, PolicyError, quoted, suggest};
 use crate::request::RequestView;
+use crate::retry::RetryProfile;
 use crate::rule::Rule;
 use crate::ruling::Ruling;
 use crate::spec::PolicySpec;
@@ -121,6 +122,11 @@ impl Policy {
     /// The largest body that is read for a field.
     pub fn max_body_bytes(&self) -> usize {
         self.0.max_body_bytes
+    }
+
+    /// What a client does when it is refused, unless [the rule](Rule::retry) says otherwise.
+    pub fn retry(&self) -> &RetryProfile {
+        &self.0.retry
     }
 
     /// The index of the rule with this name.

@@ -13,6 +13,7 @@ use crate::field::{FieldId, Fields, Source};
 use crate::key::KeyShape;
 use crate::limits::{Burst, Contracts, Custom, Limits, Rate};
 use crate::problem::{Findings, Place, quoted, suggest};
+use crate::retry::RetryProfile;
 use crate::route::Route;
 use crate::spec::{Amount, BanSpec, LimitSpec, PolicySpec, RuleSpec};
 use crate::words;
@@ -60,6 +61,7 @@ pub struct Rule {
     pub(crate) labels: BTreeMap<String, String>,
     failure_mode: FailureMode,
     ban: Option<Ban>,
+    retry: Option<Box<RetryProfile>>,
     pub(crate) statuses: Vec<RangeInclusive<u16>>,
     pub(crate) warned_of_attr: AtomicBool,
     pub(crate) warned_of_plan: AtomicBool,
@@ -94,6 +96,21 @@ impl Rule {
         self.ban.as_ref()
     }
 
+    /// What a client does when it refuses, if that differs from [`Policy::retry`](crate::Policy::retry).
+    pub fn retry(&self) -> Option<&RetryProfile> {
+        self.retry.as_deref()
+    }
+
+    /// The value of one of its labels.
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.get(name).map(String::as_str)
+    }
+
+    /// Whether it lists this operation.
+    pub fn lists_operation(&self, name: &str) -> bool {
+        self.operations.iter().any(|listed| listed == name)
+    }
+
     /// Whether it counts only some response statuses.
     #[inline]
     pub fn counts_by_status(&self) -> bool {
@@ -119,6 +136,7 @@ pub(crate) struct RuleReader<'a> {
     pub(crate) bound: BTreeMap<&'a str, Vec<Route>>,
     pub(crate) algorithm: Option<Algorithm>,
     pub(crate) failure_mode: FailureMode,
+    pub(crate) retry: &'a RetryProfile,
     pub(crate) plan: Option<FieldId>,
     pub(crate) account: Option<FieldId>,
     pub(crate) clients: &'a ClientFinder,
@@ -186,6 +204,8 @@ impl RuleReader<'_> {
             labels: spec.labels.clone(),
             failure_mode: findings.take(place.key("failure_mode"), failure_mode).flatten().unwrap_or(self.failure_mode),
             ban: spec.ban.as_ref().and_then(|ban| findings.take(place.key("ban"), parse_ban(ban))),
+            retry: (spec.retry != Default::default())
+                .then(|| Box::new(self.retry.with(&spec.retry, &place.key("retry"), findings))),
             statuses: findings.each(place.key("count_statuses"), &spec.count_statuses, parse_statuses),
             warned_of_attr: AtomicBool::new(false),
             warned_of_plan: AtomicBool::new(false),

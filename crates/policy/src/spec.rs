@@ -68,6 +68,8 @@ table! {
         fields: BTreeMap<String, FieldSpec>,
         /// What the client is told.
         response: ResponseSpec,
+        /// What a client does when it is refused.
+        retry: RetrySpec,
         /// The rules, in the order in which they are charged.
         #[serde(rename = "rule")]
         rules: Vec<RuleSpec>,
@@ -194,6 +196,8 @@ table! {
         count_statuses: Vec<Amount>,
         /// Bans a key that exceeds the limit.
         ban: Option<BanSpec>,
+        /// What a client does when this rule refuses it, where that differs from the policy's `retry`.
+        retry: RetrySpec,
         /// Words for the response's templates.
         labels: BTreeMap<String, String>,
         /// Limits by plan.
@@ -216,6 +220,34 @@ table! {
         max: Option<String>,
         /// How long after its end a ban still makes the next one longer. The default is a day, or `max` if longer.
         forget_after: Option<String>,
+    }
+}
+
+table! {
+    /// What a client does when it is refused.
+    RetrySpec {
+        /// How many times a refused request is sent again, or "forever". The default is 3.
+        retries: Option<Amount>,
+        /// The first wait when the response names none that can be read. The default is "1s".
+        backoff: Option<String>,
+        /// How many times longer each further such wait is, up to `max_wait`. The default is 2.
+        factor: Option<u32>,
+        /// The most that is added to a wait at random, and never more than half of it. The default is "1s".
+        jitter: Option<String>,
+        /// A shorter Retry-After counts as this. The default is "1s".
+        min_wait: Option<String>,
+        /// The longest wait. The default is "5min".
+        max_wait: Option<String>,
+        /// What a longer Retry-After leads to. The default is "give-up".
+        #[cfg_attr(feature = "schema", schemars(extend("enum" = crate::retry::OVER_MAX.map(|(word, _)| word))))]
+        over_max: Option<String>,
+        /// "stop" makes no more calls on the refused budget until the application resumes. The default is "return".
+        #[cfg_attr(feature = "schema", schemars(extend("enum" = crate::retry::ON_GIVE_UP.map(|(word, _)| word))))]
+        on_give_up: Option<String>,
+        /// Where a response gives the `scope` label of the rule that it speaks of: "header:NAME" or "body:NAME".
+        scope_from: Vec<String>,
+        /// Refusals from some other limit, which are not retried, such as { "body:error.type" = "meta_error" }.
+        except: BTreeMap<String, String>,
     }
 }
 
