@@ -4,7 +4,7 @@
 use std::cell::LazyCell;
 use std::time::Duration;
 
-use catraca_benches::{Kind, rows};
+use catraca_benches::{Kind, on_threads, rows};
 use criterion::Criterion;
 
 fn main() {
@@ -14,8 +14,12 @@ fn main() {
         .measurement_time(Duration::from_millis(600))
         .configure_from_args();
     for row in rows::all() {
-        for cell in &row.cells {
-            let Kind::Timed(set_up) = &cell.kind else { continue };
+        for cell in row.cells.iter().filter(|cell| !matches!(cell.kind, Kind::Figures(..))) {
+            let set_up = || match &cell.kind {
+                Kind::Timed(set_up) => set_up(),
+                Kind::Alone(threads, set_up) => vec![on_threads(*threads, set_up())],
+                Kind::Figures(..) => unreachable!("it is not timed"),
+            };
             // Setting up a million keys is slow, so a cell that the filter leaves out must not do it.
             let sides = LazyCell::new(|| std::cell::RefCell::new(set_up()));
             let mut group = criterion.benchmark_group(format!("{}/{}", row.id, cell.name));

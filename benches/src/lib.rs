@@ -5,10 +5,13 @@ mod timing;
 
 use std::time::Duration;
 
-pub use timing::{interleaved, on_threads, side};
+pub use timing::{interleaved, mean_and_tail, on_threads, side};
 
 /// One contender, set up and ready: it does this many operations and says how long they took.
 pub type Side = Box<dyn FnMut(u64) -> Duration>;
+
+/// One operation, which any thread may repeat.
+pub type Operation = Box<dyn Fn(&mut fastrand::Rng) + Send + Sync>;
 
 /// A kind of work, measured in one or more cells.
 #[derive(Debug)]
@@ -53,6 +56,8 @@ pub struct Cell {
 pub enum Kind {
     /// Sets up sides, to be timed in nanoseconds per operation.
     Timed(Box<dyn Fn() -> Vec<Side>>),
+    /// Sets up an operation that has no peer, for this many threads. Its figures are the mean and the 99.9th percentile.
+    Alone(usize, Box<dyn Fn() -> Operation>),
     /// Measures figures in this unit by itself.
     Figures(&'static str, Box<dyn Fn() -> Vec<f64>>),
 }
@@ -61,6 +66,11 @@ impl Cell {
     /// A cell that is timed.
     pub fn timed(name: impl Into<String>, set_up: impl Fn() -> Vec<Side> + 'static) -> Self {
         Self { name: name.into(), kind: Kind::Timed(Box::new(set_up)) }
+    }
+
+    /// A cell of a row without peers.
+    pub fn alone(name: impl Into<String>, threads: usize, set_up: impl Fn() -> Operation + 'static) -> Self {
+        Self { name: name.into(), kind: Kind::Alone(threads, Box::new(set_up)) }
     }
 
     /// A cell that measures something else.

@@ -1,9 +1,9 @@
-use std::sync::Barrier;
+use std::sync::{Arc, Barrier};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use crate::Side;
+use crate::{Operation, Side};
 
 const ROUNDS: usize = 9;
 const ROUND: Duration = Duration::from_millis(25);
@@ -20,6 +20,30 @@ pub fn interleaved(sides: &mut [Side]) -> Vec<f64> {
         }
     }
     samples.iter_mut().map(|samples| *samples.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1).collect()
+}
+
+/// The mean nanoseconds of an operation on each of `threads`, and the 99.9th percentile of single ones. That includes
+/// the 30 ns or so of reading the clock.
+pub fn mean_and_tail(threads: usize, operation: Operation) -> Vec<f64> {
+    let operation = Arc::new(operation);
+    let shared = operation.clone();
+    let mean = interleaved(&mut [on_threads(threads, move |rng| shared(rng))])[0];
+    let count = (2e8 / mean).clamp(10.0, 200_000.0) as usize;
+    let sample = |seed| -> Vec<Duration> {
+        let mut rng = Rng::with_seed(seed);
+        let one = |_| {
+            let start = Instant::now();
+            operation(&mut rng);
+            start.elapsed()
+        };
+        (0..count).map(one).collect()
+    };
+    let mut samples: Vec<Duration> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads as u64).map(|seed| scope.spawn(move || sample(seed))).collect();
+        workers.into_iter().flat_map(|worker| worker.join().expect("every verdict is as expected")).collect()
+    });
+    let rank = samples.len() * 999 / 1000;
+    vec![mean, samples.select_nth_unstable(rank).1.as_nanos() as f64]
 }
 
 /// How many operations fill a round.

@@ -1,12 +1,15 @@
 //! The workloads.
 
+mod gate;
 mod grid;
 mod keys;
+mod layer;
+mod limiter;
 pub mod memory;
 
 use crate::Row;
 
 /// Every row, in the order of the table.
 pub fn all() -> Vec<Row> {
-    [grid::rows(), memory::rows()].into_iter().flatten().collect()
+    [grid::rows(), memory::rows(), layer::rows(), gate::rows(), limiter::rows()].into_iter().flatten().collect()
 }

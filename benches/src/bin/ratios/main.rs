@@ -6,7 +6,7 @@
 mod chart;
 
 use catraca_benches::rows::{self, memory};
-use catraca_benches::{Kind, Peer, Row, interleaved};
+use catraca_benches::{Kind, Peer, Row, interleaved, mean_and_tail};
 
 /// A row against one of its peers.
 struct Line {
@@ -31,30 +31,37 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         filters => (None, filters),
     };
     let filters: Vec<_> = filters.iter().map(|filter| filter.split_once(':').unwrap_or((filter, ""))).collect();
-    let mut lines = Vec::new();
+    let (mut lines, mut alone) = (Vec::new(), String::new());
     for mut row in rows::all() {
         let wanted = |cell: &str| filters.iter().any(|(id, name)| row.id.starts_with(id) && cell.contains(name));
         row.cells.retain(|cell| filters.is_empty() || wanted(&cell.name));
         if !row.cells.is_empty() {
-            lines.extend(measure(&row));
+            lines.extend(measure(&row, &mut alone));
         }
     }
-    if lines.is_empty() {
+    if lines.is_empty() && alone.is_empty() {
         let ids: Vec<_> = rows::all().iter().map(|row| row.id).collect();
         return Err(format!("nothing matches; the rows are {}", ids.join(", ")).into());
     }
     print_table(&lines);
+    print!("\n| Work | Mean, ns | p99.9, ns |\n|---|--:|--:|\n{alone}");
     if let Some(file) = chart {
         std::fs::write(file, chart::draw(&lines))?;
     }
     Ok(())
 }
 
-fn measure(row: &Row) -> Vec<Line> {
+/// Cells without a peer add a line each to `alone`.
+fn measure(row: &Row, alone: &mut String) -> Vec<Line> {
     let measure_cell = |cell: &catraca_benches::Cell| {
         let figures = match &cell.kind {
             Kind::Timed(set_up) => interleaved(&mut set_up()),
             Kind::Figures(_, measure) => measure(),
+            Kind::Alone(threads, set_up) => {
+                let figures = mean_and_tail(*threads, set_up());
+                *alone += &format!("| {}: {} | {:.0} | {:.0} |\n", row.work, cell.name, figures[0], figures[1]);
+                figures
+            }
         };
         let peers = row.peers.iter().zip(&figures[1..]);
         let peers: String =
