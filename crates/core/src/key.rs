@@ -133,17 +133,32 @@ impl KeyBuf {
 
 impl<const INLINE: usize> KeyBuf<INLINE> {
     /// Adds a part.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, part: impl Key) {
-        part.with_key(|KeyRef { kind, bytes }| {
-            let short = u8::try_from(bytes.len()).unwrap_or(LONG);
-            self.0.push(kind);
-            self.0.push(short);
-            if short == LONG {
-                self.0.extend_from_slice(&(bytes.len() as u64).to_le_bytes());
-            }
-            self.0.extend_from_slice(bytes);
-        });
+        part.with_key(
+            #[inline(always)]
+            |KeyRef { kind, bytes }| {
+                let short = u8::try_from(bytes.len()).unwrap_or(LONG);
+                if self.0.is_empty() && short != LONG && bytes.len() + 2 <= INLINE {
+                    // The usual part is the first: a copy of known size, with no check on capacity.
+                    let mut inline = [0; INLINE];
+                    inline[..2].copy_from_slice(&[kind, short]);
+                    inline[2..][..bytes.len()].copy_from_slice(bytes);
+                    self.0 = SmallVec::from_buf_and_len(inline, bytes.len() + 2);
+                } else {
+                    self.append(kind, short, bytes);
+                }
+            },
+        );
+    }
+
+    fn append(&mut self, kind: u8, short: u8, bytes: &[u8]) {
+        self.0.push(kind);
+        self.0.push(short);
+        if short == LONG {
+            self.0.extend_from_slice(&(bytes.len() as u64).to_le_bytes());
+        }
+        self.0.extend_from_slice(bytes);
     }
 
     /// Removes every part.
