@@ -61,7 +61,7 @@ impl ClientFinder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, request: &impl RequestView) -> Option<Client> {
         match request.peer()? {
             Peer::Ip(peer) => {
@@ -129,7 +129,7 @@ impl ClientFinder {
     }
 
     /// Adds the part that a client is counted under.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_key(&self, address: IpAddr, key: &mut KeyBuf) {
         match address {
             // A key's own IPv6 parts are always a /64. No other part of ours is an integer.

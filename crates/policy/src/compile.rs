@@ -17,7 +17,7 @@ use crate::problem::{Findings, Origin, Place, PolicyError, quoted, suggest};
 use crate::response::Responses;
 use crate::retry::RetryProfile;
 use crate::route::Route;
-use crate::rule::{Rule, RuleReader};
+use crate::rule::{Cost, Rule, RuleReader};
 use crate::spec::PolicySpec;
 use crate::words;
 
@@ -184,6 +184,9 @@ fn settle_quotas(rules: &mut [Rule], spec: &PolicySpec, findings: &mut Findings)
         }
         let rule = &mut rules[index];
         (rule.quota, rule.lineage, rule.varies) = (quota, lineage, varies);
+        let takes_all =
+            rule.is_enabled && rule.conditions.is_empty() && rule.except.is_empty() && rule.except_routes_of.is_empty();
+        rule.is_plain = takes_all && rule.is_keyed_by_address && rule.cost == Cost::OfRequest && !varies;
     }
 }
 

@@ -58,6 +58,11 @@ pub(crate) struct Readings<'r> {
 }
 
 impl Readings<'_> {
+    #[inline]
+    pub(crate) fn is_single(&self) -> bool {
+        self.resolved.is_none()
+    }
+
     fn get(&self, reading: u8) -> &[u8] {
         self.resolved.as_ref().and_then(|resolved| resolved.get(usize::from(reading))).map_or(self.sent, |path| path)
     }
@@ -105,34 +110,41 @@ impl Matcher {
     }
 
     /// The hits in order: one for each rule, and for each reading of the path under which it matches.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find<'r, 'h>(
         &'h self,
         request: &'r impl RequestView,
         hits: &'h mut Hits,
     ) -> (&'h [Hit], Readings<'r>) {
         let mut readings = Readings { sent: &[], resolved: None };
+        if self.trie.is_some() || request.operation().is_some() {
+            self.search(request, &mut readings, hits);
+        }
+        (if hits.is_empty() { &self.everywhere } else { hits }, readings)
+    }
+
+    /// Leaves `hits` empty if only the rules for every route match.
+    fn search<'r>(&self, request: &'r impl RequestView, readings: &mut Readings<'r>, hits: &mut Hits) {
         if let Some(trie) = &self.trie {
             readings.sent = request.path().as_bytes();
             if path::is_plain(readings.sent) {
                 let found = &mut |target| hits.push(Hit::new(target, AS_SENT, true));
                 trie.visit::<false>(request.method(), readings.sent, found);
             } else {
-                self.find_every_way(trie, request.method(), &mut readings, hits);
+                self.find_every_way(trie, request.method(), readings, hits);
             }
         }
         if let Some(tagged) = request.operation().and_then(|operation| self.by_operation.get(operation)) {
             hits.extend_from_slice(tagged);
         }
         if hits.is_empty() {
-            return (&self.everywhere, readings);
+            return;
         }
-        hits.extend_from_slice(&self.everywhere);
+        self.everywhere.iter().for_each(|&hit| hits.push(hit));
         hits.sort_unstable();
         hits.dedup_by(|later, first| {
             later.rule() == first.rule() && (later.reading() == first.reading() || later.route() == NO_ROUTE as usize)
         });
-        (hits, readings)
     }
 
     fn find_every_way(&self, trie: &Trie, method: &str, readings: &mut Readings<'_>, hits: &mut Hits) {

@@ -11,8 +11,9 @@ pub(crate) fn next_segment(path: &[u8]) -> Option<(&[u8], &[u8])> {
     Some(path.split_at(path.iter().position(|&byte| byte == b'/').unwrap_or(path.len())))
 }
 
+#[inline]
 pub(crate) fn decode(segment: &[u8]) -> Cow<'_, [u8]> {
-    percent_decode(segment).into()
+    if segment.contains(&b'%') { percent_decode(segment).into() } else { segment.into() }
 }
 
 /// Whether the path has no escape, dot segment or suffix, and so only one reading.
@@ -47,11 +48,11 @@ pub(crate) fn without_suffix(path: &[u8]) -> Option<usize> {
 
 /// The decoded segment at `index`, or with `rest` all from there on.
 pub(crate) fn capture(path: &[u8], index: usize, rest: bool) -> Cow<'_, [u8]> {
-    let mut segments = path.split(|&byte| byte == b'/').filter(|segment| !segment.is_empty()).skip(index).map(decode);
-    let mut value = segments.next().unwrap_or_default();
-    for segment in segments.take_while(|_| rest) {
+    let mut segments = path.split(|&byte| byte == b'/').filter(|segment| !segment.is_empty());
+    let mut value = decode(segments.nth(index).unwrap_or_default());
+    while rest && let Some(segment) = segments.next() {
         value.to_mut().push(b'/');
-        value.to_mut().extend_from_slice(&segment);
+        value.to_mut().extend_from_slice(&decode(segment));
     }
     value
 }

@@ -103,7 +103,7 @@ fn is_first(flag: &AtomicBool) -> bool {
 }
 
 impl Compiled {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn plan(&self, request: &impl RequestView, scope: Scope<'_>, claims: &mut Claims) -> Result<(), Halt> {
         let client = self.clients.find(request);
         match self.standing(request, client) {
@@ -111,27 +111,30 @@ impl Compiled {
             Standing::Blocked => return Err(Rejection::Blocked.into()),
             Standing::SwitchedOff | Standing::ExemptAddress | Standing::ExemptRoute => return Ok(()),
         }
+        let address = client.map(|client| client.address);
         let mut buffer = Hits::new();
         let (hits, readings) = self.matcher.find(request, &mut buffer);
-        let reader = Reader::new(request, &readings, &self.fields, self.max_body_bytes);
-        let mut planner = Planner { policy: self, reader, address: client.map(|client| client.address), hits, scope };
-        for &hit in hits {
+        for (done, hit) in hits.iter().enumerate() {
             let rule = &self.rules[hit.rule()];
-            if scope.charged.binary_search(&hit.rule()).is_ok()
-                || (scope.address_only && !self.is_for_edge(rule, scope))
-            {
-                continue;
-            }
-            match planner.claim(hit, claims) {
-                Err(Halt::Rejected(_)) if rule.is_shadow => {}
-                Err(halt) => return Err(halt),
-                Ok(_) => {}
+            match address {
+                Some(address)
+                    if rule.is_plain
+                        && scope.charged.is_empty()
+                        && scope.overrides.is_none()
+                        && readings.is_single() =>
+                {
+                    self.clients.push_key(address, &mut push_claim(claims, hit.rule(), rule, request.cost()).key);
+                }
+                _ => {
+                    let reader = Reader::new(request, &readings, &self.fields, self.max_body_bytes);
+                    return Planner { policy: self, reader, address, hits, scope }.claim_all(&hits[done..], claims);
+                }
             }
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn standing(&self, request: &impl RequestView, client: Option<Client>) -> Standing {
         if !self.is_enabled {
             return Standing::SwitchedOff;
@@ -175,7 +178,34 @@ pub(crate) struct Planner<'a, R> {
     pub(crate) scope: Scope<'a>,
 }
 
+/// The key is left to be built in place, since it is large to move.
+#[inline(always)]
+fn push_claim<'c>(claims: &'c mut Claims, index: usize, rule: &Rule, cost: u64) -> &'c mut Claim {
+    let last = claims.len();
+    claims.push(Claim { rule: index, key: KeyBuf::new(), quota: rule.quota, cost });
+    &mut claims[last]
+}
+
 impl<'a, R: RequestView> Planner<'a, R> {
+    #[inline(never)]
+    fn claim_all(&mut self, hits: &[Hit], claims: &mut Claims) -> Result<(), Halt> {
+        let (policy, scope) = (self.policy, self.scope);
+        for &hit in hits {
+            let rule = &policy.rules[hit.rule()];
+            if scope.charged.binary_search(&hit.rule()).is_ok()
+                || (scope.address_only && !policy.is_for_edge(rule, scope))
+            {
+                continue;
+            }
+            match self.claim(hit, claims) {
+                Err(Halt::Rejected(_)) if rule.is_shadow => {}
+                Err(halt) => return Err(halt),
+                Ok(_) => {}
+            }
+        }
+        Ok(())
+    }
+
     /// Adds the claim of a rule that matched, or says why it has none.
     #[inline]
     pub(crate) fn claim(&mut self, hit: Hit, claims: &mut Claims) -> Result<Option<Skip>, Halt> {
@@ -189,11 +219,8 @@ impl<'a, R: RequestView> Planner<'a, R> {
             Cost::Fixed(cost) => cost,
             Cost::From(field) => self.cost(field, site)?,
         };
-        // Built in place: a key is large to move.
-        claims.push(Claim { rule: hit.rule(), key: KeyBuf::new(), quota: rule.quota, cost });
-        let last = claims.len() - 1;
-        let (earlier, claim) = claims.split_at_mut(last);
-        let filled = self.fill(rule, site, &mut claim[0]);
+        let filled = self.fill(rule, site, push_claim(claims, hit.rule(), rule, cost));
+        let (earlier, claim) = claims.split_at(claims.len() - 1);
         // A path with dot segments has several readings. Where they give different keys, either may be the real one.
         let mut same_rule = earlier.iter().rev().take_while(|earlier| earlier.rule == hit.rule());
         if filled.is_err() || same_rule.any(|earlier| earlier.key == claim[0].key) {

@@ -152,13 +152,13 @@ impl Policy {
     }
 
     /// Adds to `claims`, which starts empty, what the rules ask of a request. An exempt one has no claims.
-    #[inline]
+    #[inline(always)]
     pub fn plan(&self, request: &impl RequestView, scope: Scope<'_>, claims: &mut Claims) -> Result<(), Halt> {
         self.0.plan(request, scope, claims)
     }
 
     /// Sums up the store's verdicts, one for each claim.
-    #[inline]
+    #[inline(always)]
     pub fn ruling(&self, claims: &[Claim], verdicts: &[Verdict]) -> Ruling {
         Ruling::new(self.rules(), claims, verdicts)
     }

@@ -47,6 +47,8 @@ pub struct Rule {
     pub(crate) conditions: Vec<Condition>,
     pub(crate) key: Vec<FieldId>,
     pub(crate) is_keyed_by_address: bool,
+    /// Whether it takes all that it matches, by address and at one quota, so that nothing else need be read.
+    pub(crate) is_plain: bool,
     pub(crate) reads_attrs: bool,
     pub(crate) cost: Cost,
     pub(crate) limits: Limits,
@@ -74,6 +76,7 @@ impl Rule {
     }
 
     /// The quota of a caller with no plan or limit of their own.
+    #[inline]
     pub fn quota(&self) -> Quota {
         self.quota
     }
@@ -198,6 +201,7 @@ impl RuleReader<'_> {
             quota: Quota::new(limits.algorithm, 0, Duration::from_secs(1)).expect("a second is a valid period"),
             lineage: Vec::new(),
             varies: false,
+            is_plain: false,
             is_enabled: switch.or(spec.enabled).unwrap_or(true),
             is_shadow: spec.shadow || self.policy.shadow,
             is_advertised: spec.advertise.unwrap_or(true),

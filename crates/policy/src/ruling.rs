@@ -22,7 +22,7 @@ pub struct Gauge {
 }
 
 impl Gauge {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(claim: &Claim, verdict: &Verdict) -> Self {
         let (limit, period) = (claim.quota.count(), claim.quota.period_ticks());
         Self { rule: claim.rule, remaining: verdict.remaining, limit, period, reset: verdict.reset }
@@ -64,7 +64,7 @@ impl From<Rejection> for Ruling {
 }
 
 impl Ruling {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(rules: &[Rule], claims: &[Claim], verdicts: &[Verdict]) -> Self {
         let mut ruling = Self::default();
         let (mut refused, mut longest) = (None, 0);

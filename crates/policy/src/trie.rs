@@ -48,7 +48,7 @@ impl Trie {
         &mut self.literals[index].1
     }
 
-    #[inline]
+    #[inline(always)]
     fn position(&self, segment: &[u8]) -> Option<usize> {
         let is_same = |literal: &[u8]| {
             literal.len() == segment.len() && literal.iter().zip(segment).all(|(a, b)| *a == b.to_ascii_lowercase())
