@@ -6,6 +6,7 @@ mod layer;
 mod presets;
 mod reload;
 mod rules;
+mod sockets;
 mod stores;
 mod support;
 mod values;
