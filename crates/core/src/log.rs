@@ -12,6 +12,8 @@ type ShortTime = [u8; 6];
 pub struct Log {
     /// The time of the last charge.
     at: u64,
+    /// The time of the first of `times`, so that most decisions read nothing of that list.
+    oldest: u64,
     /// Oldest first.
     times: VecDeque<ShortTime>,
     /// Absent until a hit costs more than 1.
@@ -57,20 +59,17 @@ impl Log {
     /// The index of the oldest hit that still counts.
     #[inline(always)]
     fn first_live(&self, quota: &Quota, now: u64) -> usize {
-        let expired = |hit: &ShortTime| self.time_of(*hit) + quota.period_ticks() <= now;
-        match self.times.front() {
-            Some(oldest) if expired(oldest) => self.count_while(expired),
-            _ => 0,
-        }
+        if self.oldest + quota.period_ticks() > now { 0 } else { self.expired_by(now - quota.period_ticks()) }
     }
 
-    /// The length of the prefix that satisfies `holds`. It gallops, since the prefix is usually a hit or two.
-    fn count_while(&self, holds: impl Fn(&ShortTime) -> bool) -> usize {
+    /// How many hits came no later than `time`. It gallops, since that is usually a hit or two.
+    fn expired_by(&self, time: u64) -> usize {
+        let expired = |hit: &ShortTime| self.time_of(*hit) <= time;
         let mut bound = 1;
-        while self.times.get(bound).is_some_and(&holds) {
+        while self.times.get(bound).is_some_and(expired) {
             bound *= 2;
         }
-        first_failing(bound / 2..bound.min(self.times.len()), |index| holds(&self.times[index]))
+        first_failing(bound / 2..bound.min(self.times.len()), |index| expired(&self.times[index]))
     }
 
     /// The cost of the hits from `index` on.
@@ -91,7 +90,12 @@ impl Log {
         if let Some(costs) = &mut self.costs {
             costs.before_hit.drain(hits.clone());
         }
-        self.times.drain(hits);
+        if hits == (0..1) {
+            self.times.pop_front();
+        } else {
+            self.times.drain(hits);
+        }
+        self.oldest = self.times.front().map_or(0, |oldest| self.time_of(*oldest));
         // A burst long past must not hold its memory while the key stays alive.
         if self.times.capacity() > 1024 && self.times.len() < self.times.capacity() / 8 {
             self.times.shrink_to(self.times.len() * 2);
@@ -117,7 +121,7 @@ impl Log {
 impl Usage for Log {
     #[inline(always)]
     fn fits(&self, quota: &Quota, now: u64, cost: u64) -> bool {
-        self.used(quota, now) + cost <= quota.count()
+        self.cost_from(0) + cost <= quota.count() || self.used(quota, now) + cost <= quota.count()
     }
 
     #[inline(always)]
@@ -127,7 +131,7 @@ impl Usage for Log {
             None => self.times.len() - 1 - may_stay as usize,
             Some(_) => first_failing(0..self.times.len(), |index| self.cost_from(index + 1) > may_stay),
         };
-        self.time_of(self.times[last_to_leave]) + quota.period_ticks()
+        quota.period_ticks() + if last_to_leave == 0 { self.oldest } else { self.time_of(self.times[last_to_leave]) }
     }
 
     #[inline(always)]
@@ -151,6 +155,9 @@ impl Usage for Log {
         }
         if cost > 1 || self.costs.is_some() {
             self.push_cost(cost);
+        }
+        if self.times.is_empty() {
+            self.oldest = self.at;
         }
         let [a, b, c, d, e, f, ..] = self.at.to_le_bytes();
         self.times.push_back([a, b, c, d, e, f]);

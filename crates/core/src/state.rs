@@ -96,6 +96,17 @@ impl<U: Usage> State<U> {
         verdict
     }
 
+    /// Whether `charge` would be allowed.
+    #[inline(always)]
+    pub fn admits(&self, charge: &Charge<'_>, now: u64) -> bool {
+        self.judge(charge, charge.cost, false, now.min(MAX_TIME)).outcome.is_allowed()
+    }
+
+    /// The ticks until a cost of 1 passes, bans aside. 0 if it does now, or never will.
+    pub fn exhausted_for(&self, quota: &Quota, now: u64) -> u64 {
+        if never_fits(quota, 1) { 0 } else { self.ready_at(quota, false, now, 1) - now }
+    }
+
     /// The usage, if it is the whole state: the key bears no booking, pause, ban or reset.
     #[inline(always)]
     pub fn plain_usage(&self) -> Option<&U> {

@@ -90,12 +90,10 @@ impl Step<'_> {
     }
 
     /// The most heap that it adds to `entry`.
-    pub(crate) fn growth(&self, entry: &mut Entry, charge: &Charge<'_>, now: u64) -> usize {
+    pub(crate) fn growth(&self, entry: &Entry, charge: &Charge<'_>, now: u64) -> usize {
         let marks = match self {
             _ if !self.creates() => return 0,
-            Self::Decide(..) if entry.state.decide(charge, Mode::Peek, now).outcome.is_allowed() => {
-                entry.quota != charge.quota
-            }
+            Self::Decide(..) if entry.state.admits(charge, now) => entry.quota != charge.quota,
             Self::Decide(..) if charge.ban.is_none() => return 0,
             _ => true,
         };

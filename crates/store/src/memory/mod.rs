@@ -134,7 +134,7 @@ impl Inner {
             }
             let mut growth = if known || !step.creates() { 0 } else { bytes };
             if !self.budget.has_room(wanted + growth + entry.most_growth(charge, now)) {
-                growth += step.growth(&mut entry, charge, now);
+                growth += step.growth(&entry, charge, now);
                 if growth > 0 && !self.budget.has_room(wanted + growth) {
                     result = result.and(Err((seat, wanted + growth)));
                 }

@@ -1,11 +1,12 @@
-//! The default store. `single` decides one known key, `transaction` does everything else, and `upkeep` grows,
-//! sweeps and evicts.
+//! The default store. `single` decides one known key and `several` charges a few, `transaction` does everything
+//! else, and `upkeep` grows, sweeps and evicts.
 //!
 //! Locks are taken in one order: shards by number, then slots. Only the holder of a shard's lock waits for one of
 //! its slots, and everybody else who holds a slot waits for nothing, so there is no cycle.
 
 mod packing;
 mod raw;
+mod several;
 mod single;
 mod table;
 mod transaction;
@@ -112,6 +113,7 @@ impl LocalStore for ShardedStore {
                     .decide_one(&self.lane(charge.name, &charge.quota), charge, mode)
                     .verdict(&charge.quota, charge.cost)
             }
+            _ if mode != Mode::Peek && self.0.charge_all(charges, verdicts) => {}
             _ => self.0.transact(charges, Step::Decide(mode, verdicts)),
         }
     }

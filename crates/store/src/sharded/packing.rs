@@ -42,7 +42,7 @@ impl Quotas {
     }
 
     #[inline(always)]
-    fn get(&self, number: usize) -> Option<&Quota> {
+    pub(super) fn get(&self, number: usize) -> Option<&Quota> {
         self.0[number].get()
     }
 
@@ -81,6 +81,13 @@ impl Quotas {
             _ => AnyUsage::Gcra(Gcra::unpack(time, amount, &quota)),
         };
         Some(Entry { state: usage.into(), quota })
+    }
+
+    /// The head of a boxed entry that refuses a cost of 1 for `wait` more ticks, or for none.
+    #[inline]
+    pub(super) fn refusing(&self, quota: &Quota, now: u64, wait: u64) -> u64 {
+        let number = if wait > 0 { self.number(quota) } else { None };
+        number.map_or(0, |quota| Head { time: now + wait, quota }.bits())
     }
 
     /// `entry` in two words, if it fits.

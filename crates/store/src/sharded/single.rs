@@ -6,8 +6,8 @@ use catraca_core::{Algorithm, Charge, Gcra, Mode, Outcome, Verdict, Window};
 
 use super::Inner;
 use super::packing::Head;
-use super::raw::{Pin, Slot, Snapshot, prefetch};
-use super::table::holds;
+use super::raw::{Pin, Slot, Snapshot};
+use super::table::{Guard, holds};
 use crate::fingerprint::Fingerprint;
 use crate::step::{Entry, Step};
 use crate::{Answer, Lane, packed::Packed, sync::spin_loop};
@@ -34,8 +34,7 @@ impl Inner {
         if let Some(table) = self.table(&id, &pin) {
             let home = table.home(id.word);
             let bucket = table.bucket(home);
-            prefetch(&bucket.0[0]);
-            prefetch(&bucket.0[2]);
+            bucket.prefetch();
             let now = self.clock.now();
             let mut slot = bucket.guess(id.word);
             if slot.word() != id.word {
@@ -121,14 +120,19 @@ impl Inner {
         if !self.budget.has_room(entry.state.growth(charge, now) + ban_bytes) {
             return Err(Missed::Unusual);
         }
-        let before = entry.state.heap_bytes();
-        let verdict = entry.state.decide(charge, mode, now);
-        self.budget.resize(before, entry.state.heap_bytes());
+        Ok(self.decide_in_box(&mut slot, charge, mode, now))
+    }
 
-        let exhausted = verdict.remaining == 0 && charge.ban.is_none() && verdict.reset > 0;
-        let quota = exhausted.then(|| self.quotas.number(&charge.quota)).flatten();
-        slot.set_head(quota.map_or(0, |quota| Head { time: now + verdict.reset, quota }.bits()));
-        Ok(verdict)
+    /// Decides on a boxed entry of the charge's quota, for which the budget has room.
+    #[inline(always)]
+    pub(super) fn decide_in_box(&self, slot: &mut Guard<'_>, charge: &Charge<'_>, mode: Mode, now: u64) -> Verdict {
+        let state = &mut slot.boxed().expect("the caller has seen the box").state;
+        let before = state.heap_bytes();
+        let verdict = state.decide(charge, mode, now);
+        self.budget.resize(before, state.heap_bytes());
+        let exhausted = verdict.remaining == 0 && charge.ban.is_none();
+        slot.set_head(self.quotas.refusing(&charge.quota, now, if exhausted { verdict.reset } else { 0 }));
+        verdict
     }
 }
 

@@ -11,7 +11,7 @@ use std::hint::select_unpredictable;
 
 use smallvec::SmallVec;
 
-use super::raw::{Contents, Slot, SlotGuard, Snapshot};
+use super::raw::{Contents, Slot, SlotGuard, Snapshot, prefetch};
 use crate::fingerprint::Fingerprint;
 use crate::step::Entry;
 
@@ -28,9 +28,15 @@ pub(super) struct Table {
 }
 
 #[repr(align(128))]
-pub(super) struct Bucket(pub(super) [Slot<Entry>; SLOTS]);
+pub(super) struct Bucket([Slot<Entry>; SLOTS]);
 
 impl Bucket {
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        prefetch(&self.0[0]);
+        prefetch(&self.0[2]);
+    }
+
     /// The slot whose key starts with `word` if there is one, else any.
     #[inline(always)]
     pub(super) fn guess(&self, word: u64) -> &Slot<Entry> {

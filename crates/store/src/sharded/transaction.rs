@@ -166,7 +166,10 @@ impl Inner {
         shard.offer(id, &entry, packed.is_none(), now);
         let contents = packed.unwrap_or_else(|| {
             self.budget.resize(0, boxed_bytes(&entry));
-            Contents::Boxed { head: 0, value: Box::new(entry) }
+            Contents::Boxed {
+                head: self.quotas.refusing(&entry.quota, now, entry.state.exhausted_for(&entry.quota, now)),
+                value: Box::new(entry),
+            }
         });
         let table = self.table(id, pin).expect("a shard with free slots has a table");
         table.insert(id.word, id.tag, contents);
