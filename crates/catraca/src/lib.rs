@@ -10,6 +10,8 @@
 //! # Ok::<(), catraca::QuotaError>(())
 //! ```
 
+#[cfg(feature = "actix")]
+pub mod actix;
 #[cfg(feature = "policy")]
 mod gate;
 mod limiter;
@@ -25,8 +27,10 @@ pub use catraca_policy::{Peer, Policy, PolicyError, Request, Subject};
 #[cfg(feature = "redis")]
 pub use catraca_redis::{RedisConfigError, RedisStore, RedisStoreBuilder};
 pub use catraca_store::{Clock, ManualClock, MemoryStore, ShardedStore, StoreConfig, Unavailable};
+#[cfg(any(feature = "tower", feature = "actix"))]
+pub use gate::GateLayer;
 #[cfg(feature = "policy")]
-pub use gate::{Attributes, Counter, Gate, GateDecision, Usage};
+pub use gate::{Attributes, Counter, Gate, GateDecision, GateReceipt, Reason, Refusal, Settling, Usage};
 pub use limiter::{Decision, Decisions, Limiter, Receipt, Run, WaitError};
 pub use shared::Shared;
 

@@ -44,6 +44,12 @@ impl Shared {
         self.0.store.clock()
     }
 
+    /// What this process holds: the store's own counters, or those that the failure mode has kept.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn stats(&self) -> Option<catraca_store::Stats> {
+        self.local().map(|store| store.stats()).or_else(|| self.0.fallback.get().map(LocalStore::stats))
+    }
+
     /// Decides on the store, or else by `on_failure`, which gives the failure mode of the charge at an index.
     pub(crate) async fn decide(
         &self,

@@ -1,6 +1,7 @@
 //! Loading and saving a policy, and its three steps: plan, rule, respond.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use crate::environment::Environment;
 use crate::limits::Caller;
 use crate::load;
 use crate::overrides::Overrides;
-use crate::plan::{Claim, Claims, Halt, Scope};
+use crate::plan::{Claim, Claims, Halt, Scope, Standing};
 use crate::problem::{Origin, PolicyError, quoted, suggest};
 use crate::request::RequestView;
 use crate::retry::RetryProfile;
@@ -171,6 +172,23 @@ impl Policy {
     /// The body of the response, if the ruling refuses.
     pub fn body(&self, ruling: &Ruling) -> Option<String> {
         ruling.refusal.map(|refusal| self.0.body(ruling, refusal))
+    }
+
+    /// Why the ruling refuses, in a sentence for the client.
+    pub fn detail(&self, ruling: &Ruling) -> Option<String> {
+        ruling.refusal.map(|refusal| self.0.detail(ruling, refusal))
+    }
+
+    /// The client's address, behind any trusted proxies.
+    pub fn client_address(&self, request: &impl RequestView) -> Option<IpAddr> {
+        self.0.clients.find(request).map(|client| client.address)
+    }
+
+    /// Whether the client is in a blocked network and not exempt, even if the policy only shadows.
+    pub fn lists_as_blocked(&self, request: &impl RequestView) -> bool {
+        let client = self.0.clients.find(request);
+        client.is_some_and(|client| self.0.blocked_ips.contains(client.address))
+            && !matches!(self.0.standing(request, client), Standing::SwitchedOff | Standing::ExemptAddress)
     }
 
     /// Gives `add` each header of the response, with its name as an index into [`header_names`](Self::header_names).

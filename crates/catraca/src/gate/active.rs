@@ -10,6 +10,8 @@ pub(crate) struct Active {
     /// Tells this gate's rules from those of another gate of the same name.
     pub(super) gate_id: u64,
     by_id: HashMap<u64, usize>,
+    #[cfg(feature = "metrics")]
+    pub(super) meters: std::sync::OnceLock<Box<[super::meters::RuleMeters]>>,
     #[cfg(feature = "tower")]
     pub(crate) header_names: Vec<http::HeaderName>,
 }
@@ -24,6 +26,8 @@ impl Active {
             names: policy.rules().iter().map(|rule| Name::rule(gate, rule.name())).collect(),
             gate_id,
             by_id: HashMap::new(),
+            #[cfg(feature = "metrics")]
+            meters: std::sync::OnceLock::new(),
             #[cfg(feature = "tower")]
             header_names: policy.header_names().iter().map(|name| crate::tower::header_name(name)).collect(),
             policy,
@@ -45,7 +49,11 @@ impl Active {
         self.names[rule].digest() as u64 ^ self.gate_id
     }
 
-    #[cfg(feature = "tower")]
+    pub(super) fn has_rule(&self, name: &str) -> bool {
+        self.policy.rules().iter().any(|rule| rule.name() == name)
+    }
+
+    #[cfg(any(feature = "tower", feature = "actix"))]
     pub(super) fn rule_with_id(&self, id: u64) -> Option<usize> {
         self.by_id.get(&id).copied()
     }

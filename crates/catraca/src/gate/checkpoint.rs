@@ -5,12 +5,14 @@
 //! 3. Do as the [`Passage`] says.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use catraca_policy::{Halt, PolicyError, Rejection, RequestView};
 use smallvec::SmallVec;
 
 use super::engine::{Answer, Decided, Reach};
-use super::{Active, Gate, GateDecision};
+use super::receipt::Line;
+use super::{Active, Gate, GateDecision, GateReceipt, Settling};
 
 /// One of a gate's layers.
 #[derive(Debug)]
@@ -21,11 +23,32 @@ pub(crate) struct Checkpoint {
 }
 
 /// What the layers that a request has passed did with it. It travels with the request.
+///
+/// Even a gate with one layer needs it: that layer can be cloned, and put both on a router and on one nested in it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ledger {
+    /// The rules that were dealt with, and the ids of shadow gates that have reported on the address.
     rule_ids: SmallVec<[u64; 4]>,
     /// What is left of the counter that the response's headers will describe.
     advertised: Option<u64>,
+    receipt: Option<GateReceipt>,
+}
+
+impl Ledger {
+    /// What else to put in the request, if the application has asked for it.
+    #[inline]
+    pub(crate) fn exposed(&self) -> Option<(GateDecision, GateReceipt)> {
+        self.receipt.as_ref().map(|receipt| (receipt.decision(), receipt.clone()))
+    }
+}
+
+/// What a layer keeps of the store's answer.
+#[derive(Default)]
+struct Notes {
+    ledger: Option<Ledger>,
+    /// Empty unless somebody may settle them.
+    lines: Vec<Line>,
+    awaits_status: bool,
 }
 
 pub(crate) enum Passage {
@@ -35,6 +58,8 @@ pub(crate) enum Passage {
         ledger: Option<Ledger>,
         /// Whose headers to add to the response, but for those that it has already.
         headers: Option<GateDecision>,
+        /// To settle by the response's status. If no response comes, the request stays charged.
+        awaits_status: Option<GateReceipt>,
     },
     /// Answer with this.
     Refused(GateDecision),
@@ -74,35 +99,42 @@ impl Checkpoint {
     #[inline]
     pub(crate) fn pass_now(&self, request: &impl RequestView, outer: Option<&Ledger>) -> Option<Passage> {
         let (store, active) = (self.gate.0.store.local()?, &*self.gate.active());
-        let (charged, mut ledger) = (charged_rules(active, outer), None);
+        let (charged, mut notes) = (charged_rules(active, outer), Notes::default());
         let answer = self.check_peer(active, request).and_then(|()| {
-            let note = |decided: Decided<'_>| ledger = Some(record(active, outer, decided));
-            self.gate.answer_now(store, active, request, self.reach(&charged), note)
+            let note = |decided: Decided<'_>| self.record(active, outer, decided, &mut notes);
+            self.gate.answer_now(store, active, request, self.reach(active, outer, &charged), note)
         });
-        passage(active, answer, ledger, !charged.is_empty())
+        let answer = known(answer)?;
+        self.settle_refusal(active, &answer, &mut notes);
+        Some(self.passage(active, answer, notes, outer, !charged.is_empty()))
     }
 
     /// `None`, with nothing charged, if a rule needs the body and it is unread.
     pub(crate) async fn pass(&self, request: &impl RequestView, outer: Option<&Ledger>) -> Option<Passage> {
         let active = &Arc::clone(&self.gate.active());
-        let (charged, mut ledger) = (charged_rules(active, outer), None);
-        let note = |decided: Decided<'_>| ledger = Some(record(active, outer, decided));
-        let answer = match self.check_peer(active, request) {
-            Ok(()) => self.gate.answer(active, request, self.reach(&charged), note).await,
+        let (charged, mut notes) = (charged_rules(active, outer), Notes::default());
+        let note = |decided: Decided<'_>| self.record(active, outer, decided, &mut notes);
+        let answer = known(match self.check_peer(active, request) {
+            Ok(()) => self.gate.answer(active, request, self.reach(active, outer, &charged), note).await,
             Err(halt) => Err(halt),
-        };
-        passage(active, answer, ledger, !charged.is_empty())
+        })?;
+        if let Some(settling) = self.settle_refusal(active, &answer, &mut notes) {
+            _ = settling.await;
+        }
+        Some(self.passage(active, answer, notes, outer, !charged.is_empty()))
     }
 
     /// The answer to a request whose body was needed and could not be received.
-    pub(crate) fn broken_body(&self) -> Passage {
-        let answer = Halt::from(Rejection::BrokenBody).into();
-        Passage::Refused(GateDecision::new(Arc::clone(&self.gate.active()), answer))
+    pub(crate) fn broken_body(&self, request: &impl RequestView) -> Passage {
+        let active = Arc::clone(&self.gate.active());
+        let answer = self.gate.reject(&active, request, Rejection::BrokenBody).into();
+        Passage::Refused(GateDecision::new(active, answer))
     }
 
     #[inline]
-    fn reach<'a>(&self, charged: &'a [usize]) -> Reach<'a> {
-        Reach { address_only: self.address_only, charged }
+    fn reach<'a>(&self, active: &Active, outer: Option<&Ledger>, charged: &'a [usize]) -> Reach<'a> {
+        let is_reported = outer.is_some_and(|outer| outer.rule_ids.contains(&active.gate_id));
+        Reach { address_only: self.address_only, charged, is_reported }
     }
 
     /// Fails the very first request of a server that gives no peer, and not only some later one that needs it.
@@ -112,7 +144,71 @@ impl Checkpoint {
             return Ok(());
         }
         self.gate.warn_of_peer();
-        if active.policy.spec().shadow { Ok(()) } else { Err(Rejection::NoPeer.into()) }
+        if active.policy.spec().shadow { Ok(()) } else { Err(self.gate.reject(active, request, Rejection::NoPeer)) }
+    }
+
+    #[inline]
+    fn exposes_decisions(&self) -> bool {
+        self.gate.0.exposes_decisions.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    fn record(&self, active: &Active, outer: Option<&Ledger>, decided: Decided<'_>, notes: &mut Notes) {
+        let ledger = notes.ledger.insert(outer.cloned().unwrap_or_default());
+        for claim in decided.claims {
+            ledger.rule_ids.push(active.rule_id(claim.rule));
+            notes.awaits_status |= active.policy.rules()[claim.rule].counts_by_status();
+        }
+        if notes.awaits_status || self.exposes_decisions() {
+            notes.lines = Line::all(decided);
+        }
+    }
+
+    /// In order, a rule stays charged when a later one refuses, unless it does not count the refusal's status.
+    #[inline]
+    fn settle_refusal(&self, active: &Arc<Active>, answer: &Answer, notes: &mut Notes) -> Option<Settling> {
+        if !notes.awaits_status || notes.lines.is_empty() {
+            return None;
+        }
+        let status = active.policy.status(&answer.ruling)?;
+        let decision = GateDecision::new(Arc::clone(active), *answer);
+        Some(GateReceipt::new(&self.gate, decision, std::mem::take(&mut notes.lines), None).settle_by_status(status))
+    }
+
+    #[inline]
+    fn passage(
+        &self,
+        active: &Arc<Active>,
+        answer: Answer,
+        notes: Notes,
+        outer: Option<&Ledger>,
+        is_inner: bool,
+    ) -> Passage {
+        let decision = || GateDecision::new(Arc::clone(active), answer);
+        if answer.ruling.refusal.is_some() {
+            return Passage::Refused(decision());
+        }
+        let Notes { mut ledger, lines, awaits_status } = notes;
+        // The innermost headers stand, so leave them to an outer layer of this gate whose rule has less left.
+        let mut headers = None;
+        if let (true, Some(ledger), Some(gauge)) = (active.policy.advertises(), &mut ledger, &answer.ruling.advertised)
+            && !(is_inner && ledger.advertised.is_some_and(|outer| outer <= gauge.remaining))
+        {
+            ledger.advertised = Some(gauge.remaining);
+            headers = Some(decision());
+        }
+        let outer_ledger = || outer.cloned().unwrap_or_default();
+        if self.gate.0.observers.is_on() && active.policy.spec().shadow {
+            ledger.get_or_insert_with(outer_ledger).rule_ids.push(active.gate_id);
+        }
+        let receipt = if self.exposes_decisions() {
+            let slot = &mut ledger.get_or_insert_with(outer_ledger).receipt;
+            let receipt = GateReceipt::new(&self.gate, decision(), lines, slot.take());
+            Some(slot.insert(receipt).clone())
+        } else {
+            awaits_status.then(|| GateReceipt::new(&self.gate, decision(), lines, None))
+        };
+        Passage::Allowed { ledger, headers, awaits_status: receipt.filter(|_| awaits_status) }
     }
 }
 
@@ -124,35 +220,11 @@ fn charged_rules(active: &Active, outer: Option<&Ledger>) -> SmallVec<[usize; 4]
     rules
 }
 
+/// `None` while the body is needed.
 #[inline]
-fn record(active: &Active, outer: Option<&Ledger>, decided: Decided<'_>) -> Ledger {
-    let mut ledger = outer.cloned().unwrap_or_default();
-    decided.claims.iter().for_each(|claim| ledger.rule_ids.push(active.rule_id(claim.rule)));
-    ledger
-}
-
-#[inline]
-fn passage(
-    active: &Arc<Active>,
-    answer: Result<Answer, Halt>,
-    mut ledger: Option<Ledger>,
-    is_inner: bool,
-) -> Option<Passage> {
-    let answer = match answer {
-        Err(Halt::NeedsBody) => return None,
-        answer => answer.unwrap_or_else(Answer::from),
-    };
-    let decision = || GateDecision::new(Arc::clone(active), answer);
-    if answer.ruling.refusal.is_some() {
-        return Some(Passage::Refused(decision()));
+fn known(answer: Result<Answer, Halt>) -> Option<Answer> {
+    match answer {
+        Err(Halt::NeedsBody) => None,
+        answer => Some(answer.unwrap_or_else(Answer::from)),
     }
-    // The innermost headers stand, so leave them to an outer layer of this gate whose rule has less left.
-    let mut headers = None;
-    if let (true, Some(ledger), Some(gauge)) = (active.policy.advertises(), &mut ledger, &answer.ruling.advertised)
-        && !(is_inner && ledger.advertised.is_some_and(|outer| outer <= gauge.remaining))
-    {
-        ledger.advertised = Some(gauge.remaining);
-        headers = Some(decision());
-    }
-    Some(Passage::Allowed { ledger, headers })
 }

@@ -1,6 +1,7 @@
 //! The one way from a request to an answer: the policy's claims, the store's verdicts, the policy's ruling.
 
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use catraca_core::{Charge, Outcome, Verdict};
 use catraca_policy::{Claim, Claims, Halt, Rejection, RequestView, Ruling, Scope};
@@ -18,6 +19,8 @@ pub(super) struct Reach<'a> {
     pub(super) address_only: bool,
     /// Ascending indexes of the rules that an outer layer has dealt with.
     pub(super) charged: &'a [usize],
+    /// Whether an outer layer of this gate has reported on the request's address.
+    pub(super) is_reported: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -59,8 +62,10 @@ impl Gate {
         let mut claims = Claims::new();
         self.plan(active, request, reach, &mut claims)?;
         let mode = active.policy.charging().into();
+        let started = self.start_timer();
         let conclude = |verdicts: &[Verdict]| {
-            self.conclude(active, Decided { claims: &claims, verdicts, origin: Origin::Store }, observe)
+            self.stop_timer(started);
+            self.conclude(active, request, Decided { claims: &claims, verdicts, origin: Origin::Store }, observe)
         };
         Ok(match &claims[..] {
             [] => Answer::default(),
@@ -95,8 +100,10 @@ impl Gate {
         }
         let (charges, mut verdicts) = charges(active, &claims);
         let on_failure = |index: usize| active.policy.rules()[claims[index].rule].failure_mode();
+        let started = self.start_timer();
         let origin = self.0.store.decide(&charges, active.policy.charging().into(), on_failure, &mut verdicts).await;
-        Ok(self.conclude(active, Decided { claims: &claims, verdicts: &verdicts, origin }, observe))
+        self.stop_timer(started);
+        Ok(self.conclude(active, request, Decided { claims: &claims, verdicts: &verdicts, origin }, observe))
     }
 
     #[inline]
@@ -110,29 +117,55 @@ impl Gate {
         let overrides = self.0.has_overrides.load(Ordering::Acquire).then(|| self.0.overrides.read());
         let scope = Scope { address_only: reach.address_only, charged: reach.charged, overrides: overrides.as_deref() };
         let planned = active.policy.plan(request, scope, claims);
-        if matches!(planned, Err(Halt::Rejected(Rejection::NoPeer))) {
-            self.warn_of_peer();
+        // A hook may set a limit.
+        drop(overrides);
+        match planned {
+            Err(Halt::Rejected(rejection)) => return Err(self.reject(active, request, rejection)),
+            Ok(()) if self.0.observers.is_on() && !reach.is_reported => self.report_shadow_block(active, request),
+            _ => {}
         }
         planned
     }
 
     #[inline]
-    fn conclude(&self, active: &Active, decided: Decided<'_>, observe: impl FnOnce(Decided<'_>)) -> Answer {
+    fn conclude(
+        &self,
+        active: &Active,
+        request: &impl RequestView,
+        decided: Decided<'_>,
+        observe: impl FnOnce(Decided<'_>),
+    ) -> Answer {
         observe(decided);
         let Decided { claims, verdicts, origin } = decided;
-        let is_full = verdicts.iter().any(|verdict| verdict.outcome == Outcome::Full);
-        Answer { ruling: active.policy.ruling(claims, verdicts), is_degraded: is_full || origin == Origin::FailureMode }
+        let mut is_degraded = origin == Origin::FailureMode;
+        if verdicts.iter().any(|verdict| verdict.struck || verdict.outcome == Outcome::Full) {
+            is_degraded |= verdicts.iter().any(|verdict| verdict.outcome == Outcome::Full);
+            self.log_changes(active, decided);
+        }
+        let answer = Answer { ruling: active.policy.ruling(claims, verdicts), is_degraded };
+        if self.0.observers.is_on() {
+            self.report_decision(active, request, decided, &answer);
+        }
+        answer
     }
 
-    #[cold]
-    pub(super) fn warn_of_peer(&self) {
-        if !self.0.warned_of_peer.swap(true, Ordering::Relaxed) {
-            tracing::error!(
-                gate = &*self.0.name,
-                "a request has no peer address, so it cannot be limited. With axum, serve \
-                 `app.into_make_service_with_connect_info::<SocketAddr>()`; elsewhere give the layer or the request \
-                 its peer; behind a Unix socket, add \"unix\" to client_ip.trusted_proxies"
-            );
+    /// Reads the clock only for metrics.
+    #[inline]
+    fn start_timer(&self) -> Option<Instant> {
+        #[cfg(feature = "metrics")]
+        if self.0.observers.meters.get().is_some() {
+            return Some(Instant::now());
+        }
+        None
+    }
+
+    #[inline]
+    fn stop_timer(&self, _started: Option<Instant>) {
+        #[cfg(feature = "metrics")]
+        if let Some(started) = _started
+            && let Some(meters) = self.0.observers.meters.get()
+        {
+            meters.measure_store(&self.0.store, started.elapsed());
         }
     }
 }

@@ -1,12 +1,20 @@
 mod active;
 mod attributes;
-#[cfg(feature = "tower")]
+#[cfg(any(feature = "tower", feature = "actix"))]
 mod checkpoint;
 mod counter;
 mod current;
 mod decision;
 mod engine;
+#[cfg(any(feature = "tower", feature = "actix"))]
+mod layer;
+#[cfg(feature = "metrics")]
+mod meters;
+mod receipt;
+mod refusal;
 mod reload;
+mod report;
+mod settling;
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,13 +26,19 @@ use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::active::Active;
 pub use self::attributes::Attributes;
-#[cfg(feature = "tower")]
+#[cfg(any(feature = "tower", feature = "actix"))]
 pub(crate) use self::checkpoint::{Checkpoint, Ledger, Passage};
 pub use self::counter::{Counter, Usage};
 use self::current::{Current, Snapshot};
 pub use self::decision::GateDecision;
 use self::engine::{Answer, Reach};
+#[cfg(any(feature = "tower", feature = "actix"))]
+pub use self::layer::GateLayer;
+pub use self::receipt::GateReceipt;
+pub use self::refusal::{Reason, Refusal};
 use self::reload::Operations;
+use self::report::Observers;
+pub use self::settling::Settling;
 use crate::shared::Shared;
 
 /// Holds requests to a [`Policy`]. Cheap to clone, and clones share their counters.
@@ -52,6 +66,8 @@ struct Inner {
     has_overrides: AtomicBool,
     /// Also taken by whatever changes the policy or the overrides. Requests never take it.
     operations: Mutex<Operations>,
+    observers: Observers,
+    exposes_decisions: AtomicBool,
     warned_of_peer: AtomicBool,
 }
 
@@ -71,6 +87,8 @@ impl Gate {
             overrides: RwLock::default(),
             has_overrides: AtomicBool::new(false),
             operations: Mutex::default(),
+            observers: Observers::default(),
+            exposes_decisions: AtomicBool::new(false),
             warned_of_peer: AtomicBool::new(false),
         }))
     }

@@ -65,6 +65,10 @@ impl Gate {
     }
 
     pub(super) fn report_reload(&self, result: &Result<(), PolicyError>) {
+        #[cfg(feature = "metrics")]
+        if let Some(meters) = self.0.observers.meters.get() {
+            meters.count_reload(result.is_ok());
+        }
         let gate = &*self.0.name;
         match result {
             Ok(()) => tracing::info!(gate, rules = self.active().policy.rules().len(), "a new policy is in force"),

@@ -9,7 +9,9 @@ use http::header::Entry;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use pin_project_lite::pin_project;
 
-use crate::gate::GateDecision;
+#[cfg(feature = "tonic")]
+use super::grpc;
+use crate::gate::{GateDecision, GateReceipt, Settling};
 
 type Deferred<E> = Pin<Box<dyn Future<Output = Result<Response<Body>, E>> + Send>>;
 
@@ -26,8 +28,10 @@ pin_project! {
 pin_project! {
     #[project = Projection]
     enum State<F, E> {
-        Allowed { #[pin] inner: F },
-        Refused,
+        Allowed { #[pin] inner: F, awaits_status: Option<GateReceipt> },
+        Refused { respond: fn(&GateDecision) -> Response<Body> },
+        // The response waits for its refund, so that the client's next request finds it made.
+        Refunding { settling: Settling, response: Box<Response<Body>> },
         // The decision waits for the body or the store.
         Deferred { all: Deferred<E> },
     }
@@ -35,12 +39,16 @@ pin_project! {
 
 impl<F, E> ResponseFuture<F, E> {
     #[inline]
-    pub(super) fn allowed(inner: F, decision: Option<GateDecision>) -> Self {
-        Self { state: State::Allowed { inner }, decision }
+    pub(super) fn allowed(inner: F, decision: Option<GateDecision>, awaits_status: Option<GateReceipt>) -> Self {
+        Self { state: State::Allowed { inner, awaits_status }, decision }
     }
 
-    pub(super) fn refused(decision: GateDecision) -> Self {
-        Self { state: State::Refused, decision: Some(decision) }
+    pub(super) fn refused(decision: GateDecision, _request: &HeaderMap) -> Self {
+        #[cfg(feature = "tonic")]
+        if grpc::is_grpc(_request) {
+            return Self { state: State::Refused { respond: grpc::refusal }, decision: Some(decision) };
+        }
+        Self { state: State::Refused { respond: refusal }, decision: Some(decision) }
     }
 
     pub(super) fn deferred(all: impl Future<Output = Result<Response<Body>, E>> + Send + 'static) -> Self {
@@ -57,11 +65,23 @@ where
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let mut response = match this.state.project() {
-            Projection::Allowed { inner } => ready!(inner.poll(context))?.map(Body::new),
-            Projection::Refused => this.decision.as_ref().map(refusal).unwrap_or_default(),
-            Projection::Deferred { all } => return all.as_mut().poll(context),
+        let mut this = self.project();
+        let mut response = loop {
+            match this.state.as_mut().project() {
+                Projection::Allowed { inner, awaits_status } => {
+                    let mut response = ready!(inner.poll(context))?.map(Body::new);
+                    let Some(receipt) = awaits_status.take() else { break response };
+                    let Some(settling) = settle(receipt, &mut response) else { break response };
+                    this.state.set(State::Refunding { settling, response: Box::new(response) });
+                }
+                Projection::Refused { respond } => break this.decision.as_ref().map(*respond).unwrap_or_default(),
+                Projection::Refunding { settling, response } => {
+                    // A store that fails is logged as an outage, and the request stays charged.
+                    _ = ready!(Pin::new(settling).poll(context));
+                    break std::mem::take(&mut **response);
+                }
+                Projection::Deferred { all } => return all.as_mut().poll(context),
+            }
         };
         if let Some(decision) = this.decision {
             add_headers(decision, response.headers_mut());
@@ -74,6 +94,18 @@ impl<F, E> fmt::Debug for ResponseFuture<F, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseFuture").field("decision", &self.decision).finish_non_exhaustive()
     }
+}
+
+/// `None` if the outcome is still to come, in the body.
+fn settle(receipt: GateReceipt, response: &mut Response<Body>) -> Option<Settling> {
+    #[cfg(feature = "tonic")]
+    if let Some(status) = grpc::http_status(response.headers()) {
+        return Some(receipt.settle_by_status(status));
+    } else if grpc::is_grpc(response.headers()) {
+        *response.body_mut() = grpc::SettledByTrailers::wrap(std::mem::take(response.body_mut()), receipt);
+        return None;
+    }
+    Some(receipt.settle_by_status(response.status().as_u16()))
 }
 
 fn refusal(decision: &GateDecision) -> Response<Body> {

@@ -58,12 +58,12 @@ async fn pass(layer: &GateLayer, request: &mut Request<Body>) -> Passage {
         return passage;
     }
     let Ok(body) = Buffered::read(std::mem::take(request.body_mut()), checkpoint.max_body_bytes()).await else {
-        return checkpoint.broken_body();
+        return checkpoint.broken_body(&View::new(layer, request, Payload::Unread));
     };
     let view = View::new(layer, request, body.payload());
-    let passage = checkpoint.pass(&view, view.ledger()).await;
+    let passage = checkpoint.pass(&view, view.ledger()).await.unwrap_or_else(|| checkpoint.broken_body(&view));
     *request.body_mut() = body.into_body();
-    passage.unwrap_or_else(|| checkpoint.broken_body())
+    passage
 }
 
 #[inline]
@@ -73,12 +73,16 @@ where
     In: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     match passage {
-        Passage::Allowed { ledger, headers } => {
+        Passage::Allowed { ledger, headers, awaits_status } => {
             if let Some(ledger) = ledger {
+                if let Some((decision, receipt)) = ledger.exposed() {
+                    request.extensions_mut().insert(decision);
+                    request.extensions_mut().insert(receipt);
+                }
                 request.extensions_mut().insert(ledger);
             }
-            ResponseFuture::allowed(inner.call(request.map(Body::new)), headers)
+            ResponseFuture::allowed(inner.call(request.map(Body::new)), headers, awaits_status)
         }
-        Passage::Refused(decision) => ResponseFuture::refused(decision),
+        Passage::Refused(decision) => ResponseFuture::refused(decision, request.headers()),
     }
 }

@@ -26,6 +26,8 @@ impl<'a> View<'a> {
             .or_else(|| extensions.get().map(|&ConnectInfo::<SocketAddr>(address)| address.into()))
             .or_else(|| extensions.get().copied())
             .or_else(|| extensions.get().map(|&MockConnectInfo::<SocketAddr>(address)| address.into()));
+        #[cfg(feature = "tonic")]
+        let peer = peer.or_else(|| super::grpc::peer(extensions));
         let (method, uri, headers) = (request.method(), request.uri(), request.headers());
         Self { method, uri, headers, extensions, peer, operation: layer.checkpoint.operation(), payload }
     }

@@ -3,9 +3,13 @@
 mod counters;
 mod faults;
 mod layer;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod presets;
 mod reload;
+mod reports;
 mod rules;
+mod settling;
 mod sockets;
 mod stores;
 mod support;

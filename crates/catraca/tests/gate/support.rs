@@ -142,6 +142,8 @@ impl Store for Remote {
     }
 
     async fn amend(&self, charge: &Charge<'_>, amendment: Amendment) -> Result<(), Unavailable> {
+        // Still pending when the poll that starts a settlement has been followed by another.
+        tokio::task::yield_now().await;
         self.reach().await?.amend(charge, amendment).await
     }
 

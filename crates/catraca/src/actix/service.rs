@@ -1,0 +1,133 @@
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use actix_web::body::EitherBody;
+use actix_web::dev::{Service, ServiceRequest, ServiceResponse};
+use actix_web::error::InternalError;
+use actix_web::http::StatusCode;
+use actix_web::http::header::{HeaderMap, HeaderName, HeaderValue};
+use actix_web::{Error, HttpMessage, HttpResponse};
+use catraca_policy::Payload;
+
+use super::body::Buffered;
+use super::view::{self, View};
+use crate::gate::{Attributes, GateDecision, GateLayer, Ledger, Passage};
+
+/// An actix-web service behind a [`GateLayer`].
+#[derive(Debug)]
+pub struct GateService<S>(pub(super) Rc<(GateLayer, S)>);
+
+impl<S, B> Service<ServiceRequest> for GateService<S>
+where
+    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error> + 'static,
+{
+    type Response = ServiceResponse<EitherBody<B>>;
+    type Error = Error;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Error>>>>;
+
+    fn poll_ready(&self, context: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.0.1.poll_ready(context)
+    }
+
+    fn call(&self, mut request: ServiceRequest) -> Self::Future {
+        let shared = Rc::clone(&self.0);
+        Box::pin(async move {
+            let (layer, inner) = &*shared;
+            let passage = match pass_now(layer, &request) {
+                Some(passage) => passage,
+                None => Box::pin(pass(layer, &mut request)).await,
+            };
+            proceed(inner, request, passage).await
+        })
+    }
+}
+
+fn pass_now(layer: &GateLayer, request: &ServiceRequest) -> Option<Passage> {
+    let (head, extensions) = (request.head(), request.extensions());
+    let view = View::new(layer, head, view::peer(layer, head, &extensions), extensions.get(), Payload::Unread);
+    layer.checkpoint.pass_now(&view, extensions.get())
+}
+
+async fn pass(layer: &GateLayer, request: &mut ServiceRequest) -> Passage {
+    // Copied, because the extensions must not stay borrowed across a wait.
+    let (peer, attributes, ledger) = {
+        let extensions = request.extensions();
+        let peer = view::peer(layer, request.head(), &extensions);
+        (peer, extensions.get::<Attributes>().cloned(), extensions.get::<Ledger>().cloned())
+    };
+    let (checkpoint, ledger) = (&layer.checkpoint, ledger.as_ref());
+    let (http, payload) = request.parts_mut();
+    let view = |payload| View::new(layer, http.head(), peer, attributes.as_ref(), payload);
+    if let Some(passage) = checkpoint.pass(&view(Payload::Unread), ledger).await {
+        return passage;
+    }
+    let Ok(body) = Buffered::read(payload.take(), checkpoint.max_body_bytes()).await else {
+        return checkpoint.broken_body(&view(Payload::Unread));
+    };
+    let view = view(body.payload());
+    let passage = checkpoint.pass(&view, ledger).await.unwrap_or_else(|| checkpoint.broken_body(&view));
+    *payload = body.into_body();
+    passage
+}
+
+async fn proceed<S, B>(
+    inner: &S,
+    request: ServiceRequest,
+    passage: Passage,
+) -> Result<ServiceResponse<EitherBody<B>>, Error>
+where
+    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error>,
+{
+    let (ledger, headers, awaits_status) = match passage {
+        Passage::Allowed { ledger, headers, awaits_status } => (ledger, headers, awaits_status),
+        Passage::Refused(decision) => return Ok(request.into_response(refusal(&decision)).map_into_right_body()),
+    };
+    if let Some(ledger) = ledger {
+        let mut extensions = request.extensions_mut();
+        if let Some((decision, receipt)) = ledger.exposed() {
+            extensions.insert(decision);
+            extensions.insert(receipt);
+        }
+        extensions.insert(ledger);
+    }
+    let mut result = inner.call(request).await;
+    if let Some(receipt) = awaits_status {
+        let status;
+        (status, result) = match result {
+            Ok(response) => (response.status(), Ok(response)),
+            // Middleware refuses with an error. Only its response has the true status, and some give it only once.
+            Err(error) => {
+                let response = error.error_response();
+                (response.status(), Err(InternalError::from_response(error, response).into()))
+            }
+        };
+        _ = receipt.settle_by_status(status.as_u16()).await;
+    }
+    match (&mut result, headers) {
+        (_, None) => {}
+        (Ok(response), Some(decision)) => add_headers(&decision, response.headers_mut()),
+        (Err(error), Some(decision)) => error.add_response_mapper(move |mut response| {
+            add_headers(&decision, response.headers_mut());
+            response
+        }),
+    }
+    result.map(ServiceResponse::map_into_left_body)
+}
+
+fn refusal(decision: &GateDecision) -> HttpResponse {
+    let status = decision.status().and_then(|status| StatusCode::from_u16(status).ok());
+    let mut response =
+        HttpResponse::with_body(status.unwrap_or(StatusCode::TOO_MANY_REQUESTS), decision.body().unwrap_or_default());
+    add_headers(decision, response.headers_mut());
+    response.map_into_boxed_body()
+}
+
+fn add_headers(decision: &GateDecision, headers: &mut HeaderMap) {
+    for (name, value) in decision.headers() {
+        let name = HeaderName::try_from(name).expect("a policy checks its header names");
+        if !headers.contains_key(&name) {
+            headers.insert(name, HeaderValue::try_from(value).expect("a policy escapes what it puts in a header"));
+        }
+    }
+}

@@ -1,0 +1,55 @@
+use std::sync::Arc;
+
+use catraca_policy::{Peer, PolicyError};
+
+use super::{Checkpoint, Gate};
+
+/// Puts a [`Gate`] in front of a service: a tower layer for axum, hyper and tonic, and middleware for actix-web.
+/// However a gate's layers are stacked, a rule is charged once per request.
+///
+/// It takes the peer from [`with_peer`](Self::with_peer), from a [`Peer`] among the request's extensions, or from the
+/// server: in axum, `ConnectInfo<SocketAddr>`. Without one, it answers 500 and logs why.
+#[derive(Clone, Debug)]
+pub struct GateLayer {
+    pub(crate) checkpoint: Arc<Checkpoint>,
+    pub(crate) peer: Option<Peer>,
+}
+
+impl Gate {
+    /// The layer that takes every rule. It goes inside authentication, which supplies [`Attributes`](crate::Attributes).
+    ///
+    /// # Errors
+    ///
+    /// While the policy has operations that are not bound to a route, tagged with [`operation`](Self::operation),
+    /// or [marked unused](Self::mark_unused). The error lists them.
+    pub fn layer(&self) -> Result<GateLayer, PolicyError> {
+        Checkpoint::full(self).map(GateLayer::new)
+    }
+
+    /// A layer for outside authentication. It takes the rules that are keyed on the address alone, so that failed
+    /// authentication counts too.
+    pub fn edge_layer(&self) -> GateLayer {
+        GateLayer::new(Checkpoint::edge(self))
+    }
+
+    /// A layer that tags one route with an operation.
+    ///
+    /// # Errors
+    ///
+    /// If no rule lists the operation.
+    pub fn operation(&self, name: &str) -> Result<GateLayer, PolicyError> {
+        Checkpoint::tagging(self, name).map(GateLayer::new)
+    }
+}
+
+impl GateLayer {
+    fn new(checkpoint: Checkpoint) -> Self {
+        Self { checkpoint: Arc::new(checkpoint), peer: None }
+    }
+
+    /// This layer for one connection, where you accept connections yourself, or for a Unix socket.
+    #[must_use]
+    pub fn with_peer(&self, peer: impl Into<Peer>) -> Self {
+        Self { peer: Some(peer.into()), ..self.clone() }
+    }
+}
