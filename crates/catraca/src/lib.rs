@@ -12,6 +12,8 @@
 
 #[cfg(feature = "actix")]
 pub mod actix;
+#[cfg(feature = "client")]
+pub mod client;
 #[cfg(feature = "policy")]
 mod gate;
 mod limiter;
@@ -30,7 +32,7 @@ pub use catraca_store::{Clock, ManualClock, MemoryStore, ShardedStore, StoreConf
 #[cfg(any(feature = "tower", feature = "actix"))]
 pub use gate::GateLayer;
 #[cfg(feature = "policy")]
-pub use gate::{Attributes, Counter, Gate, GateDecision, GateReceipt, Reason, Refusal, Settling, Usage};
+pub use gate::{Attributes, Counter, Gate, GateDecision, GateReceipt, Reason, Refusal, ScheduleError, Settling, Usage};
 pub use limiter::{Decision, Decisions, Limiter, Receipt, Run, WaitError};
 pub use shared::Shared;
 
@@ -52,3 +54,11 @@ pub mod store {
     pub use catraca_store::conformance;
     pub use catraca_store::{Answer, KeyUsage, Lane, LocalStore, Stats, Store, async_trait};
 }
+
+#[cfg(all(doctest, feature = "policy"))]
+#[doc = include_str!("../../../docs/waiting.md")]
+struct WaitingPage;
+
+#[cfg(all(doctest, feature = "client"))]
+#[doc = include_str!("../../../docs/client.md")]
+struct ClientPage;

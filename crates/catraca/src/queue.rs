@@ -20,6 +20,10 @@ struct Queue {
     waiters: BTreeMap<Ticket, Option<Waker>>,
     /// The sum of their costs.
     cost: u128,
+    /// The cost that has left from the head.
+    served: u128,
+    /// The head's cost while it is asking the store, and 0 while it sleeps.
+    asking: u64,
     /// Room may have come early, and the head has not looked yet.
     nudged: bool,
 }
@@ -36,6 +40,7 @@ pub(crate) struct Place<'a, K: Hash + Eq> {
     cost: u64,
     /// The cost that was queued when it joined.
     pub(crate) ahead: u128,
+    served_before: u128,
 }
 
 impl<K: Hash + Eq + Clone> Queues<K> {
@@ -58,6 +63,13 @@ impl<K: Hash + Eq + Clone> Queues<K> {
         self.in_use() && self.queues.lock().contains_key(key)
     }
 
+    /// Whether somebody who came before `ticket` waits on `key`.
+    #[cfg(feature = "client")]
+    pub(crate) fn has_earlier(&self, key: &K, ticket: Ticket) -> bool {
+        let is_earlier = |queue: &Queue| queue.waiters.range(..ticket).next().is_some();
+        self.in_use() && self.queues.lock().get(key).is_some_and(is_earlier)
+    }
+
     /// `None` if `bound` are already waiting, on all keys together.
     pub(crate) fn join<'a>(&'a self, key: &'a K, ticket: Ticket, cost: u64, bound: usize) -> Option<Place<'a, K>> {
         let mut queues = self.queues.lock();
@@ -66,10 +78,10 @@ impl<K: Hash + Eq + Clone> Queues<K> {
         }
         self.waiting.fetch_add(1, Relaxed);
         let queue = queues.entry(key.clone()).or_default();
-        let ahead = queue.cost;
+        let (ahead, served_before) = (queue.cost, queue.served);
         queue.cost += u128::from(cost);
         queue.waiters.insert(ticket, None);
-        Some(Place { queues: self, key, ticket, cost, ahead })
+        Some(Place { queues: self, key, ticket, cost, ahead, served_before })
     }
 
     /// Has the head of `key`'s queue try again now.
@@ -89,6 +101,12 @@ impl Queue {
 }
 
 impl<K: Hash + Eq> Place<'_, K> {
+    /// The part of [`ahead`](Self::ahead) that the store cannot have counted yet.
+    pub(crate) fn still_ahead(&self) -> u128 {
+        let gone = |queue: &Queue| queue.served - self.served_before + u128::from(queue.asking);
+        self.ahead.saturating_sub(self.queues.queues.lock().get(self.key).map_or(0, gone))
+    }
+
     /// Completes when it is the head.
     pub(crate) async fn turn(&self) {
         self.until_head(false).await;
@@ -104,8 +122,11 @@ impl<K: Hash + Eq> Place<'_, K> {
             let mut queues = self.queues.queues.lock();
             let Some(queue) = queues.get_mut(self.key) else { return Poll::Ready(()) };
             let is_head = queue.waiters.first_key_value().is_some_and(|(head, _)| *head == self.ticket);
-            if is_head && (std::mem::take(&mut queue.nudged) || !needs_nudge) {
-                return Poll::Ready(());
+            if is_head {
+                queue.asking = if needs_nudge { 0 } else { self.cost };
+                if std::mem::take(&mut queue.nudged) || !needs_nudge {
+                    return Poll::Ready(());
+                }
             }
             let stale = queue.waiters.insert(self.ticket, Some(context.waker().clone()));
             // Dropping a waker can drop its task, and with it another place.
@@ -124,6 +145,9 @@ impl<K: Hash + Eq> Drop for Place<'_, K> {
         let _waker = queue.waiters.remove(&self.ticket);
         queue.cost -= u128::from(self.cost);
         let was_head = queue.waiters.first_key_value().is_none_or(|(head, _)| *head > self.ticket);
+        if was_head {
+            (queue.served, queue.asking) = (queue.served + u128::from(self.cost), 0);
+        }
         let next = was_head.then(|| queue.take_head_waker()).flatten();
         if queue.waiters.is_empty() {
             queues.remove(self.key);

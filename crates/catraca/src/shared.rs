@@ -139,15 +139,15 @@ impl Shared {
             (Ok(answer), _) => return Ok((answer?, Origin::Store)),
             (Err(_), FailureMode::Local) => self.fallback().book_now(charge, booking)?,
             (Err(_), FailureMode::Deny) => return Err(BookError::Unavailable),
-            (Err(_), FailureMode::Allow) => {
-                let now = self.clock().now();
-                Schedule {
-                    now,
-                    runs: (charge.cost > 0).then_some(Run { start: now, count: charge.cost }).into_iter().collect(),
-                }
-            }
+            (Err(_), FailureMode::Allow) => self.unpaced(charge.cost),
         };
         Ok((schedule, Origin::FailureMode))
+    }
+
+    /// The schedule of work that no limit holds back.
+    pub(crate) fn unpaced(&self, count: u64) -> Schedule {
+        let now = self.clock().now();
+        Schedule { now, runs: (count > 0).then_some(Run { start: now, count }).into_iter().collect() }
     }
 
     fn fallback(&self) -> &ShardedStore {

@@ -107,7 +107,7 @@ impl Gate {
     }
 
     #[inline]
-    fn plan(
+    pub(super) fn plan(
         &self,
         active: &Active,
         request: &impl RequestView,

@@ -14,6 +14,7 @@ mod receipt;
 mod refusal;
 mod reload;
 mod report;
+mod schedule;
 mod settling;
 
 use std::fmt;
@@ -38,6 +39,7 @@ pub use self::receipt::GateReceipt;
 pub use self::refusal::{Reason, Refusal};
 use self::reload::Operations;
 use self::report::Observers;
+pub use self::schedule::ScheduleError;
 pub use self::settling::Settling;
 use crate::shared::Shared;
 

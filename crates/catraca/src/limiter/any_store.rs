@@ -1,13 +1,15 @@
 use catraca_core::{KeyBuf, Mode, Name, Quota};
 use catraca_store::{Clock, Lane, LocalStore};
 
-use super::{Decision, Limiter};
+use super::{Decision, Limiter, in_flight::InFlight};
 use crate::Shared;
 
 /// An in-process store or [`Shared`], so that what they have in common is written once. Not nameable outside the crate.
 pub trait AnyStore: Sized + Send + Sync {
     fn any_clock(&self) -> &Clock;
     fn any_lane(&self, name: &Name, quota: &Quota) -> Lane;
+    fn answers_at_once(&self) -> bool;
+    /// If it is dropped before it completes, it spends nothing.
     fn attempt(limiter: &Limiter<Self>, key: &KeyBuf, cost: u64, mode: Mode) -> impl Future<Output = Decision> + Send;
 }
 
@@ -18,6 +20,10 @@ impl<S: LocalStore> AnyStore for S {
 
     fn any_lane(&self, name: &Name, quota: &Quota) -> Lane {
         self.lane(name, quota)
+    }
+
+    fn answers_at_once(&self) -> bool {
+        true
     }
 
     async fn attempt(limiter: &Limiter<S>, key: &KeyBuf, cost: u64, mode: Mode) -> Decision {
@@ -34,7 +40,14 @@ impl AnyStore for Shared {
         Lane::new(name, quota)
     }
 
+    fn answers_at_once(&self) -> bool {
+        self.local().is_some()
+    }
+
     async fn attempt(limiter: &Limiter<Self>, key: &KeyBuf, cost: u64, mode: Mode) -> Decision {
-        limiter.decide(key, limiter.quota, cost, mode).await
+        if mode == Mode::Peek || limiter.store.answers_at_once() {
+            return limiter.decide(key, limiter.quota, cost, mode).await;
+        }
+        InFlight::new(limiter.clone(), key.clone(), cost).await
     }
 }

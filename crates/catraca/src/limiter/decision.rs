@@ -184,7 +184,7 @@ impl Run {
     }
 
     /// The one run of a booking that was not split. A cost of 0 has none, and may start now.
-    pub(super) fn only(mut schedule: Schedule, origin: Origin) -> Self {
+    pub(crate) fn only(mut schedule: Schedule, origin: Origin) -> Self {
         schedule.runs.resize(1, catraca_core::Run { start: schedule.now, count: 0 });
         Self::all(schedule, origin)[0]
     }

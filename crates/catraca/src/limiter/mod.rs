@@ -1,5 +1,6 @@
 mod any_store;
 mod decision;
+mod in_flight;
 mod local;
 mod remote;
 mod wait;
@@ -125,8 +126,8 @@ fn owned(limits: &[(impl Key, Quota)]) -> PerLimit<(KeyBuf, Quota)> {
     limits.iter().map(|(key, quota)| (KeyBuf::of(key), *quota)).collect()
 }
 
-fn whole(within: Duration) -> Booking {
+pub(crate) fn whole(within: Duration) -> Booking {
     Booking { split: false, within: ticks(within) }
 }
 
-const SPLIT: Booking = Booking { split: true, within: u64::MAX };
+pub(crate) const SPLIT: Booking = Booking { split: true, within: u64::MAX };

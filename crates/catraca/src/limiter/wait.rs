@@ -7,7 +7,7 @@ use catraca_core::{Algorithm, Key, KeyBuf, Mode, ticks};
 use futures_lite::{FutureExt, Stream, StreamExt, future};
 
 use super::{AnyStore, Decision, Limiter, QueueKey, queue_key};
-use crate::sleep::sleep_until;
+use crate::sleep::{sleep_until, within};
 
 /// Why a wait ended without room. Nothing was spent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +36,8 @@ impl Error for WaitError {}
 /// Waiting books nothing. A key's waiters in this process form a queue, first come, first served, whose head alone
 /// tries again. So a large cost is not starved by other waiters, and one that is dropped spends nothing. A `check`
 /// does not queue. These work on any async runtime.
+///
+/// On a shared store a key's waiters take one round trip each, in turn.
 impl<S: AnyStore> Limiter<S> {
     /// Waits until 1 fits, and spends it.
     pub async fn wait(&self, key: impl Key) -> Result<Decision, WaitError> {
@@ -102,7 +104,8 @@ impl<S: AnyStore> Limiter<S> {
     ) -> Result<Decision, WaitError> {
         self.ever_fits(cost)?;
         let ticket = self.queues.ticket();
-        if !self.queues.has_waiters(key) {
+        // A call that takes time needs a place first, or a smaller cost could pass while it is in flight.
+        if self.store.answers_at_once() && !self.queues.has_waiters(key) {
             let decision = S::attempt(self, &key.2, cost, Mode::AllOrNothing).await;
             if decision.is_allowed() {
                 return Ok(decision);
@@ -111,26 +114,20 @@ impl<S: AnyStore> Limiter<S> {
 
         let place = self.queues.join(key, ticket, cost, bound).ok_or(WaitError::QueueFull)?;
         let clock = self.store.any_clock();
-        let meets = |time: u64| {
-            if deadline.is_none_or(|deadline| time <= deadline) { Ok(()) } else { Err(WaitError::Deadline) }
-        };
+        let meets =
+            |time: u64| deadline.is_none_or(|deadline| time <= deadline).then_some(()).ok_or(WaitError::Deadline);
         if deadline.is_some() && place.ahead > 0 {
-            meets(self.earliest(&key.2, place.ahead + u128::from(cost)).await)?;
+            let mut ahead = place.ahead;
+            while meets(self.earliest(&key.2, ahead + u128::from(cost)).await).is_err() {
+                // The answer counts twice whoever passed during the question.
+                match place.still_ahead() {
+                    fewer if fewer < ahead => ahead = fewer,
+                    _ => return Err(WaitError::Deadline),
+                }
+            }
         }
         loop {
-            let too_late = async {
-                match deadline {
-                    Some(deadline) => sleep_until(clock, deadline.saturating_add(1)).await,
-                    None => future::pending().await,
-                }
-                Err(WaitError::Deadline)
-            };
-            let turn = async {
-                place.turn().await;
-                Ok(())
-            };
-            turn.or(too_late).await?;
-
+            within(clock, deadline, place.turn()).await.ok_or(WaitError::Deadline)?;
             let now = clock.now();
             let decision = S::attempt(self, &key.2, cost, Mode::AllOrNothing).await;
             let Some(wait) = decision.retry_after() else {
@@ -141,16 +138,19 @@ impl<S: AnyStore> Limiter<S> {
         }
     }
 
-    /// The earliest time by which `units` can have passed, one waiter after another.
+    /// The earliest time by which `units` can have passed, one waiter after another. 0 if they all fit now.
     async fn earliest(&self, key: &KeyBuf, units: u128) -> u64 {
         let (period, burst) = (u128::from(self.quota.period_ticks()), u128::from(self.quota.burst()));
         // Ask the store about what it can hold, and count the rest at the quota's rate.
         let asked = match self.quota.algorithm() {
             Algorithm::Gcra => units.min(burst),
-            Algorithm::FixedWindow | Algorithm::SlidingLog => (units - 1) % burst + 1,
+            Algorithm::FixedWindow | Algorithm::SlidingLog => units.saturating_sub(1) % burst + units.min(1),
         };
         let now = self.store.any_clock().now();
         let wait = S::attempt(self, key, asked as u64, Mode::Peek).await.retry_after().map_or(0, ticks);
+        if wait == 0 && units == asked {
+            return 0;
+        }
         let mut start = u128::from(now + wait);
         if self.quota.algorithm() == Algorithm::FixedWindow && units > asked {
             start -= start % period;
