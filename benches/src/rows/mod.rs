@@ -1,5 +1,6 @@
 //! The workloads.
 
+mod client;
 mod gate;
 mod grid;
 mod keys;
@@ -11,5 +12,8 @@ use crate::Row;
 
 /// Every row, in the order of the table.
 pub fn all() -> Vec<Row> {
-    [grid::rows(), memory::rows(), layer::rows(), gate::rows(), limiter::rows()].into_iter().flatten().collect()
+    [grid::rows(), memory::rows(), layer::rows(), gate::rows(), limiter::rows(), client::rows()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
