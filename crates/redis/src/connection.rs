@@ -122,7 +122,12 @@ impl Connection {
     /// Checks that the server can run the script, leaves it cached there, and says what the server is.
     pub(crate) async fn greet(&mut self) -> Result<Role, Fault> {
         // Every ACL user may say HELLO. A proxy that does not know it stands for one primary.
-        let hello = self.query::<HashMap<String, Value>>(redis::cmd("HELLO").arg(2)).await.unwrap_or_default();
+        let hello: HashMap<String, Value> = match self.query(redis::cmd("HELLO").arg(2)).await {
+            Err(fault) if fault.error.to_string().contains("NOAUTH") => {
+                return Err(Fault::new(&self.host, "NOAUTH: it needs a password, as in redis://:PASSWORD@HOST"));
+            }
+            hello => hello.unwrap_or_default(),
+        };
         let says = |field: &str, word: &str| matches!(hello.get(field), Some(Value::BulkString(text)) if text == word.as_bytes());
         if says("mode", "sentinel") {
             return Err(Fault::new(&self.host, "it is a sentinel; use redis+sentinel://HOST/NAME").in_setup());

@@ -21,6 +21,8 @@ pub(crate) struct Decided {
     pub(crate) now: u64,
     /// Ticks until the next pause or ban on any of its counters ends.
     pub(crate) next_opening: u64,
+    /// Whether it wrote more than its verdicts show.
+    pub(crate) refunded: bool,
 }
 
 impl Spread<'_> {
@@ -33,7 +35,7 @@ impl Spread<'_> {
         verdicts: &mut [Verdict],
     ) -> Result<Decided, Unavailable> {
         let groups = self.group_by_key(charges);
-        let mut decided = Decided { now: u64::MAX, next_opening: u64::MAX };
+        let mut decided = Decided { now: u64::MAX, next_opening: u64::MAX, refunded: false };
         let mut heeded = Vec::with_capacity(groups.len());
         verdicts.fill(Verdict::default());
         for group in &groups {
@@ -71,7 +73,7 @@ impl Spread<'_> {
                 && Refusals::default().and(&charges[..seen], &verdicts[..seen]).stop(&charges[index])
             {
                 let refund = Operation::Amend(Amendment::Refund(verdicts[index].stamp));
-                (verdicts[index].charged, verdicts[index].stamp) = (false, Stamp::default());
+                (verdicts[index].charged, verdicts[index].stamp, decided.refunded) = (false, Stamp::default(), true);
                 self.cluster.call(Request::new(self.keys, refund, &charges[index..=index]), self.deadline).await?;
             }
         }

@@ -99,7 +99,7 @@ impl RedisStore {
         let decided = match link.call_primary(request, deadline).await? {
             Some(answer) => {
                 answer.verdicts(charges, Refusals::default(), verdicts);
-                Decided { now: answer.now, next_opening: answer.next_opening() }
+                Decided { now: answer.now, next_opening: answer.next_opening(), refunded: false }
             }
             // Boxed, so that a single primary's callers do not carry its size.
             None => Box::pin(Spread { cluster: &link.cluster, keys, deadline }.decide(charges, mode, verdicts)).await?,
@@ -139,12 +139,11 @@ impl Store for RedisStore {
             tokio::task::coop::consume_budget().await;
             return Ok(());
         }
-        let Decided { now, next_opening } = self.ask(charges, mode, verdicts).await?;
-        visit.record(
-            verdicts,
-            if clock.as_manual().is_some() { [now; 2] } else { [asked_at, clock.now()] },
-            next_opening,
-        );
+        let Decided { now, next_opening, refunded } = self.ask(charges, mode, verdicts).await?;
+        if !refunded {
+            let span = if clock.as_manual().is_some() { [now; 2] } else { [asked_at, clock.now()] };
+            visit.record(verdicts, span, next_opening);
+        }
         Ok(())
     }
 

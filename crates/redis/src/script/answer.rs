@@ -1,7 +1,8 @@
 //! Reads the script's reply. The script only decides and writes; core works out the figures from the state it sends.
 
 use catraca_core::{
-    Algorithm, AnyUsage, BookError, Booking, Charge, Gcra, NEVER, Outcome, Run, Schedule, Stamp, State, Verdict, Window,
+    Algorithm, AnyUsage, BookError, Booking, Charge, Gcra, MAX_SPAN, NEVER, Outcome, Quota, Run, Schedule, Stamp,
+    State, Verdict, Window,
 };
 use smallvec::SmallVec;
 
@@ -134,7 +135,7 @@ impl<'a> Reply<'a> {
             let (marks, detail) = match (request.operation, terms.quota.algorithm()) {
                 (Operation::Amend(_), _) => (Marks::default(), Detail::None),
                 (Operation::Book(_), Algorithm::SlidingLog) => (Marks::default(), self.runs()?),
-                (_, algorithm) => (self.marks()?, self.usage(algorithm)?),
+                _ => (self.marks()?, self.usage(&terms.quota)?),
             };
             let outcome = *OUTCOMES.get(usize::from(flags % CHARGED))?;
             let (charged, struck) = (flags & CHARGED != 0, flags & STRUCK != 0);
@@ -151,17 +152,18 @@ impl<'a> Reply<'a> {
         Some(Marks { held_until, banned_until, epoch })
     }
 
-    /// Core divides by the rate, so a value that somebody else wrote must not pass with none.
-    fn usage(&mut self, algorithm: Algorithm) -> Option<Detail> {
-        match algorithm {
+    /// A value that somebody else wrote must not take core outside the range of its arithmetic.
+    fn usage(&mut self, quota: &Quota) -> Option<Detail> {
+        match quota.algorithm() {
             Algorithm::FixedWindow => {
                 let [end, used, rate] = self.numbers()?;
-                (rate > 0 || used == 0).then_some(Detail::Window(Window { end, used, rate }))
+                let most = rate.saturating_mul(MAX_SPAN / quota.period_ticks());
+                (used <= most).then_some(Detail::Window(Window { end, used, rate }))
             }
             Algorithm::Gcra => {
                 let [at, ticks, part, rate, peak] = self.numbers()?;
                 let level = u128::from(ticks) * u128::from(rate) + u128::from(part);
-                (rate > 0 || level == 0).then_some(Detail::Gcra(Gcra { at, level, rate, peak }))
+                (part < rate.max(1)).then_some(Detail::Gcra(Gcra { at, level, rate, peak }))
             }
             Algorithm::SlidingLog => {
                 let [remaining, reset, wait, at] = self.numbers()?;

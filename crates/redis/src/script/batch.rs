@@ -151,3 +151,24 @@ fn encode(terms: &Terms) -> Vec<u8> {
     }
     bytes
 }
+
+#[cfg(test)]
+mod tests {
+    use catraca_core::{Charge, Name, Quota};
+
+    use super::*;
+    use crate::{keys::Keys, script::Refusals};
+
+    /// So replicas whose clocks differ cannot disagree.
+    #[test]
+    fn a_call_carries_no_time_of_the_replica() {
+        let name = Name::limiter("test");
+        let charge = Charge::new(&name, "k".into(), Quota::gcra("4/s").unwrap(), 1);
+        let request = Request::new(&Keys::new("p"), Operation::Decide(Mode::InOrder, Refusals::default()), &[charge]);
+        let program = [&(-1.0_f64).to_le_bytes()[..], &[1, 0, ONE, 2, 0, 1, 0]].concat();
+        let (key, terms) = &request.charges[0];
+        let mut expected = redis::cmd("EVALSHA");
+        expected.arg(&*DIGEST).arg(1).arg(&key[..]).arg(program).arg(encode(terms));
+        assert_eq!(command([&request].into_iter(), None, true).get_packed_command(), expected.get_packed_command());
+    }
+}

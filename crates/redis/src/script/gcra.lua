@@ -8,7 +8,7 @@ local function load_gcra()
   -- The quotient and remainder of (a * b + extra) / divisor, by long division. b and divisor are below 2^45.
   local function divide(a, b, extra, divisor)
     local place, quotient, rest = 1, 0, 0
-    while place * 64 <= a do place = place * 64 end
+    while place * 64 <= a and place < 2 ^ 53 do place = place * 64 end
     while place >= 1 do
       local digit = floor(a / place)
       rest = rest * 64 + digit * b + (place == 1 and extra or 0)
