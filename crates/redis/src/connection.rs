@@ -1,6 +1,9 @@
 //! One connection to one server. The `redis` crate speaks the protocol; it never reconnects, resends or times out.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
 use std::{fmt, io, time::Duration};
 
 use catraca_store::{Clock, Unavailable};
@@ -8,7 +11,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisConnectionInfo, Value};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::{TlsConnector, rustls::pki_types::ServerName};
 
@@ -62,15 +65,18 @@ impl Fault {
 pub(crate) struct Connection {
     pub(crate) host: Host,
     pub(crate) redis: MultiplexedConnection,
-    /// Reads and writes the socket, and ends when that closes.
-    pub(crate) driver: JoinHandle<()>,
+    pub(crate) driver: Driver,
     patience: Duration,
 }
 
-impl Drop for Connection {
-    fn drop(&mut self) {
-        // What is still unsent must stay so.
-        self.driver.abort();
+/// Reads and writes the socket. It is no task of its own: that would cost each call two more wake-ups.
+pub(crate) struct Driver(Option<Pin<Box<dyn Future<Output = ()> + Send>>>);
+
+impl Driver {
+    /// Moves bytes both ways. Ready once the socket has closed.
+    pub(crate) fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        self.0.take_if(|driver| driver.as_mut().poll(context).is_ready());
+        if self.0.is_some() { Poll::Pending } else { Poll::Ready(()) }
     }
 }
 
@@ -95,7 +101,9 @@ impl Connection {
             MultiplexedConnection::new_with_config(&info, socket(settings, host).await?, config).await
         };
         match timeout(patience, connect).await {
-            Ok(Ok((redis, driver))) => Ok(Self { host: host.clone(), redis, driver: tokio::spawn(driver), patience }),
+            Ok(Ok((redis, driver))) => {
+                Ok(Self { host: host.clone(), redis, driver: Driver(Some(Box::pin(driver))), patience })
+            }
             Ok(Err(error)) => Err(Fault::new(host, error)),
             Err(_) => Err(Fault::new(host, "no connection in time")),
         }
@@ -113,7 +121,12 @@ impl Connection {
     where
         F: Future<Output = redis::RedisResult<T>>,
     {
-        match timeout(self.patience, ask(&mut self.redis)).await {
+        let mut reply = pin!(ask(&mut self.redis));
+        let driven = poll_fn(|context| {
+            _ = self.driver.poll(context);
+            reply.as_mut().poll(context)
+        });
+        match timeout(self.patience, driven).await {
             Ok(result) => result.map_err(|error| Fault::new(&self.host, error)),
             Err(_) => Err(Fault::new(&self.host, "no reply in time")),
         }

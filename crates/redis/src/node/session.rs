@@ -5,10 +5,11 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use catraca_store::{ManualClock, Unavailable};
 use redis::{RedisResult, ServerError, Value};
+use tokio::task::unconstrained;
 use tokio::time::Instant;
 
 use super::queue::{Closed, Job, Queue};
@@ -18,8 +19,9 @@ use crate::script::{self, Operation, Reply};
 
 /// The most work in one flight, in charges, unless a single request has more. Redis serves nobody else meanwhile.
 const MAX_WORK: usize = 128;
-/// With more than one in flight, Redis works on one while this process works on another.
 const MAX_FLIGHTS: usize = 4;
+/// So many requests go in two flights, so that Redis works on one while this process works on the other.
+const WORTH_SPLITTING: usize = 8;
 
 pub(super) struct Session<'a> {
     settings: &'a Settings,
@@ -41,6 +43,25 @@ struct Flight {
     sent_at: Instant,
     replies: Pin<Box<dyn Future<Output = RedisResult<Vec<Value>>> + Send>>,
     landed: Option<RedisResult<Vec<Value>>>,
+}
+
+/// The driver and the flights signal each other within one task, which polls both anyway. Were they to wake it, a
+/// runtime with several threads would rouse another thread to look for work. So a flight is polled with this, and so is
+/// the driver just before it is handed one.
+fn unheard() -> Context<'static> {
+    Context::from_waker(Waker::noop())
+}
+
+impl Flight {
+    /// The first call also hands the flight to the driver.
+    fn has_landed(&mut self) -> bool {
+        if self.landed.is_none()
+            && let Poll::Ready(replies) = self.replies.as_mut().poll(&mut unheard())
+        {
+            self.landed = Some(replies);
+        }
+        self.landed.is_some()
+    }
 }
 
 impl<'a> Session<'a> {
@@ -70,57 +91,57 @@ impl<'a> Session<'a> {
     }
 
     fn poll(&mut self, queue: &mut Queue, context: &mut Context<'_>) -> Poll<Result<Option<Fault>, Closed>> {
-        loop {
-            for flight in self.flights.iter_mut().filter(|flight| flight.landed.is_none()) {
-                if let Poll::Ready(replies) = flight.replies.as_mut().poll(context) {
-                    flight.landed = Some(replies);
-                }
-            }
-            while let Some(replies) = self.flights.front_mut().and_then(|flight| flight.landed.take()) {
-                let jobs = self.flights.pop_front().map(|flight| flight.jobs).unwrap_or_default();
-                self.land(jobs, replies, queue);
-            }
-            if self.is_retired && self.flights.is_empty()
-                || Pin::new(&mut self.connection.driver).poll(context).is_ready()
-            {
-                return Poll::Ready(Ok(None));
-            }
-            while let Poll::Ready(rang) = queue.poll(context) {
-                if rang? {
-                    queue.expire(self.flights.iter_mut().flat_map(|flight| &mut flight.jobs), &self.late);
-                    match self.gives_up_at() {
-                        Some(time) if time <= Instant::now() => {
-                            return Poll::Ready(Ok(Some(Fault::new(
-                                &self.connection.host,
-                                "it has stopped answering",
-                            ))));
-                        }
-                        Some(time) => queue.wake_by(time),
-                        None => {}
-                    }
-                }
-            }
-            if !self.should_send(queue.waiting.len()) {
-                return Poll::Pending;
-            }
+        let mut alarm_rang = false;
+        while let Poll::Ready(rang) = queue.poll(context) {
+            alarm_rang |= rang?;
+        }
+        while self.should_send(queue.waiting.len()) && self.connection.driver.poll(&mut unheard()).is_pending() {
             self.send(queue);
         }
+
+        let is_closed = self.connection.driver.poll(context).is_ready();
+        let landed = self.flights.front_mut().is_some_and(Flight::has_landed);
+        if landed && let Some(Flight { jobs, landed: Some(replies), .. }) = self.flights.pop_front() {
+            self.land(jobs, replies, queue);
+        }
+        if alarm_rang {
+            queue.expire(self.flights.iter_mut().flat_map(|flight| &mut flight.jobs), &self.late);
+            match self.gives_up_at() {
+                Some(time) if time <= Instant::now() => {
+                    return Poll::Ready(Ok(Some(Fault::new(&self.connection.host, "it has stopped answering"))));
+                }
+                Some(time) => queue.wake_by(time),
+                None => {}
+            }
+        }
+        if self.flights.is_empty() && (is_closed || self.is_retired) {
+            return Poll::Ready(Ok(None));
+        }
+        // One flight lands at a time. Its callers then run first, so that Redis can work on their next requests while
+        // this process is busy with the following flight.
+        let more_landed = self.flights.front_mut().is_some_and(Flight::has_landed);
+        if alarm_rang || more_landed || self.should_send(queue.waiting.len()) {
+            context.waker().wake_by_ref();
+        }
+        Poll::Pending
     }
 
     fn gives_up_at(&self) -> Option<Instant> {
         self.flights.front().map(|oldest| oldest.sent_at.max(self.heard_at) + self.settings.longest_silence())
     }
 
-    /// Behind another flight, only a batch as large goes out: small ones would take the places of full ones.
+    /// Behind another flight, only a batch about as large goes out: small ones would take the places of full ones.
     fn should_send(&self, waiting: usize) -> bool {
-        let least = self.flights.back().map_or(1, |latest| latest.jobs.len());
+        let least = self.flights.back().map_or(1, |latest| latest.jobs.len() - 1).max(1);
         !self.is_retired && waiting >= least && self.flights.len() < MAX_FLIGHTS
     }
 
     fn send(&mut self, queue: &mut Queue) {
         let now = Instant::now();
         let (mut jobs, mut work) = (Vec::with_capacity(queue.waiting.len().min(MAX_WORK)), 0);
-        while work < MAX_WORK
+        let is_split = self.flights.is_empty() && queue.waiting.len() >= WORTH_SPLITTING;
+        let most = if is_split { queue.waiting.len().div_ceil(2).min(MAX_WORK) } else { MAX_WORK };
+        while work < most
             && let Some(mut job) = queue.waiting.pop_front()
         {
             if job.deadline <= now {
@@ -147,8 +168,11 @@ impl<'a> Session<'a> {
             pipeline.add_command(script::command(call.iter().map(|job| &job.request), manual_time, cached));
         }
         let mut redis = self.connection.redis.clone();
-        let replies = Box::pin(async move { redis.send_packed_commands(&pipeline, 0, pipeline.len()).await });
-        self.flights.push_back(Flight { jobs, sent_at: now, replies, landed: None });
+        let replies =
+            Box::pin(unconstrained(async move { redis.send_packed_commands(&pipeline, 0, pipeline.len()).await }));
+        let mut flight = Flight { jobs, sent_at: now, replies, landed: None };
+        flight.has_landed();
+        self.flights.push_back(flight);
     }
 
     fn jobs_per_call(&self) -> usize {

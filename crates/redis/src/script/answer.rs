@@ -11,6 +11,7 @@ use super::{Operation, Refusals, Request};
 const OUTCOMES: [Outcome; 5] = [Outcome::Allowed, Outcome::Limited, Outcome::Never, Outcome::Banned, Outcome::Full];
 const CHARGED: u8 = 8;
 const STRUCK: u8 = 16;
+const LOG_HEADER: usize = 40;
 
 /// The script's answer to one request.
 #[derive(Debug)]
@@ -131,8 +132,12 @@ impl<'a> Reply<'a> {
     pub(crate) fn answer(&mut self, request: &Request) -> Option<Answer> {
         let mut counters = SmallVec::with_capacity(request.charges.len());
         for (_, terms) in &request.charges {
-            let flags = *self.rest.split_off_first()?;
+            let first = *self.rest.split_off_first()?;
+            // A shortcut that admits a charge answers with the plain value that it wrote.
+            let flags = if first == 0 { CHARGED } else { first };
             let (marks, detail) = match (request.operation, terms.quota.algorithm()) {
+                (_, Algorithm::SlidingLog) if first == 0 => (Marks::default(), self.log_header(&terms.quota)?),
+                _ if first == 0 => (Marks::default(), self.usage(&terms.quota)?),
                 (Operation::Amend(_), _) => (Marks::default(), Detail::None),
                 (Operation::Book(_), Algorithm::SlidingLog) => (Marks::default(), self.runs()?),
                 _ => (self.marks()?, self.usage(&terms.quota)?),
@@ -170,6 +175,15 @@ impl<'a> Reply<'a> {
                 Some(Detail::Log { remaining, reset, wait, at })
             }
         }
+    }
+
+    /// The figures of a log that is within its count, and whose hits all cost 1 and still count.
+    fn log_header(&mut self, quota: &Quota) -> Option<Detail> {
+        let header = self.rest.split_off(..LOG_HEADER)?;
+        let [at, oldest, used] = [0, 7, 14]
+            .map(|start| header[start..start + 7].iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)));
+        let reset = (oldest + quota.period_ticks()).checked_sub(self.now)?;
+        Some(Detail::Log { remaining: quota.count().checked_sub(used)?, reset, wait: 0, at })
     }
 
     fn runs(&mut self) -> Option<Detail> {

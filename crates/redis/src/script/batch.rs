@@ -1,13 +1,14 @@
 //! Writes the arguments that main.lua reads.
 
 use ahash::AHashMap;
-use catraca_core::{Algorithm, Amendment, HORIZON, MAX_SPAN, Mode, ticks};
+use catraca_core::{Algorithm, Amendment, HORIZON, MAX_SPAN, Mode, SECOND, ticks};
 use redis::Cmd;
 
 use super::request::Terms;
 use super::{DIGEST, Operation, Request, SOURCE};
 
-const ONE: u8 = 0;
+/// A run of requests of one charge each, with the same terms and consecutive slots.
+const RUN: u8 = 0;
 const SEVERAL: u8 = 1;
 const REFUND: u8 = 2;
 const DEBT: u8 = 3;
@@ -27,6 +28,7 @@ pub(crate) fn command<'a>(requests: impl ExactSizeIterator<Item = &'a Request>, 
         logs: Vec::new(),
         slots: AHashMap::with_capacity(requests.len()),
         terms: Vec::new(),
+        run: None,
     };
     batch.program.extend(now.map_or(-1.0, |now| now as f64).to_le_bytes());
     batch.program.extend([0, 0]);
@@ -54,6 +56,8 @@ struct Batch<'a> {
     /// Each key's place in its list, from 1.
     slots: AHashMap<&'a [u8], u16>,
     terms: Vec<&'a Terms>,
+    /// The terms and the last slot of the run that the program ends with.
+    run: Option<[u16; 2]>,
 }
 
 impl<'a> Batch<'a> {
@@ -62,10 +66,19 @@ impl<'a> Batch<'a> {
 
     fn add(&mut self, request: &'a Request) {
         match (request.operation, request.charges.as_slice()) {
-            (Operation::Decide(mode, refusals), [(_, terms)])
+            (Operation::Decide(mode, refusals), [(key, terms)])
                 if mode != Mode::Peek && !refusals.any && terms.cost > 0 && !terms.never_fits() =>
             {
-                self.step(ONE, request, &[]);
+                let [index, slot] = self.seat(key, terms);
+                if self.run == Some([index, slot - 1]) {
+                    self.program.truncate(self.program.len() - 2);
+                    self.put([slot]);
+                } else {
+                    self.program.push(RUN);
+                    self.put([index, slot, slot]);
+                }
+                self.run = Some([index, slot]);
+                return;
             }
             (Operation::Decide(mode, refusals), charges) => {
                 let mode = match mode {
@@ -74,8 +87,12 @@ impl<'a> Batch<'a> {
                     Mode::Peek => 2,
                 };
                 self.program.push(SEVERAL);
-                self.pair(charges.len() as u16, mode + 4 * u16::from(refusals.enforced) + 8 * u16::from(refusals.any));
-                self.charges(request);
+                let flags = mode + 4 * u16::from(refusals.enforced) + 8 * u16::from(refusals.any);
+                self.put([charges.len() as u16, flags, 0]);
+                for (key, terms) in charges {
+                    let seat = self.seat(key, terms);
+                    self.put(seat);
+                }
             }
             (Operation::Amend(Amendment::Refund(stamp)), charges) => {
                 let cost = charges[0].1.cost;
@@ -88,35 +105,35 @@ impl<'a> Batch<'a> {
                 self.step(BOOK, request, &[booking.within.min(HORIZON), booking.split.into()]);
             }
         }
+        self.run = None;
     }
 
     fn step(&mut self, operation: u8, request: &'a Request, numbers: &[u64]) {
+        let (key, terms) = &request.charges[0];
+        let [index, slot] = self.seat(key, terms);
         self.program.push(operation);
-        self.charges(request);
+        self.put([index, slot, 0]);
         self.program.extend(numbers.iter().flat_map(|number| (*number as f64).to_le_bytes()));
     }
 
-    fn charges(&mut self, request: &'a Request) {
-        for (key, terms) in &request.charges {
-            let is_log = terms.quota.algorithm() == Algorithm::SlidingLog;
-            let list = if is_log { &mut self.logs } else { &mut self.fetched };
-            let slot = *self.slots.entry(key).or_insert_with(|| {
-                list.push(key);
-                list.len() as u16
-            });
-            let shared = self.terms.iter().enumerate().rev().take(Self::SHARED_TERMS).find(|(_, seen)| **seen == terms);
-            let index = shared.map(|(index, _)| index).unwrap_or_else(|| {
-                self.terms.push(terms);
-                self.terms.len() - 1
-            });
-            // Terms start at ARGV[2].
-            self.pair(index as u16 + 2, slot);
-        }
+    /// The argument that holds a charge's terms, and its key's slot.
+    fn seat(&mut self, key: &'a [u8], terms: &'a Terms) -> [u16; 2] {
+        let list = if terms.quota.algorithm() == Algorithm::SlidingLog { &mut self.logs } else { &mut self.fetched };
+        let slot = *self.slots.entry(key).or_insert_with(|| {
+            list.push(key);
+            list.len() as u16
+        });
+        let shared = self.terms.iter().enumerate().rev().take(Self::SHARED_TERMS).find(|(_, seen)| **seen == terms);
+        let index = shared.map(|(index, _)| index).unwrap_or_else(|| {
+            self.terms.push(terms);
+            self.terms.len() - 1
+        });
+        // Terms start at ARGV[2].
+        [index as u16 + 2, slot]
     }
 
-    fn pair(&mut self, first: u16, second: u16) {
-        self.program.extend(first.to_le_bytes());
-        self.program.extend(second.to_le_bytes());
+    fn put<const N: usize>(&mut self, numbers: [u16; N]) {
+        self.program.extend_from_slice(numbers.map(u16::to_le_bytes).as_flattened());
     }
 }
 
@@ -143,9 +160,10 @@ fn encode(terms: &Terms) -> Vec<u8> {
         Algorithm::SlidingLog => 2,
     };
 
-    let mut bytes = Vec::with_capacity(90);
+    let mut bytes = Vec::with_capacity(98);
     bytes.extend([kind, terms.shadow.into()]);
-    let numbers = [quota.period_ticks(), count, terms.cost.min(MANY_UNITS)].map(|number| number as f64);
+    let grain = (quota.period_ticks() / 32).max(SECOND);
+    let numbers = [quota.period_ticks(), grain, count, terms.cost.min(MANY_UNITS)].map(|number| number as f64);
     for number in numbers.into_iter().chain(level(terms.cost)).chain(room).chain(ban.map(|number| number as f64)) {
         bytes.extend(number.to_le_bytes());
     }
@@ -165,7 +183,7 @@ mod tests {
         let name = Name::limiter("test");
         let charge = Charge::new(&name, "k".into(), Quota::gcra("4/s").unwrap(), 1);
         let request = Request::new(&Keys::new("p"), Operation::Decide(Mode::InOrder, Refusals::default()), &[charge]);
-        let program = [&(-1.0_f64).to_le_bytes()[..], &[1, 0, ONE, 2, 0, 1, 0]].concat();
+        let program = [&(-1.0_f64).to_le_bytes()[..], &[1, 0, RUN, 2, 0, 1, 0, 1, 0]].concat();
         let (key, terms) = &request.charges[0];
         let mut expected = redis::cmd("EVALSHA");
         expected.arg(&*DIGEST).arg(1).arg(&key[..]).arg(program).arg(encode(terms));

@@ -39,15 +39,13 @@ local function load_gcra()
     return ticks < terms.room or ticks == terms.room and part <= terms.room_part
   end
 
-  -- The usage after the charge and when it rests, or nothing if it is not forced and does not fit.
-  function gcra.spend(usage, terms, time, forced, cost, cost_part)
+  function gcra.spend(usage, terms, time, cost, cost_part)
     local last, ticks, part, peak = at(usage, terms, time)
-    local room, count = terms.room, terms.count
-    if ticks >= room and not forced and (ticks > room or part > terms.room_part) then return end
+    local count = terms.count
     ticks, part = ticks + (cost or terms.ticks), part + (cost_part or terms.part)
     if part >= count then ticks, part = ticks + 1, part - count end
     if ticks >= MAX_SPAN then ticks, part = MAX_SPAN, 0 end
-    return pack('<xddddd', last, ticks, part, count, peak), last + ticks + 1
+    return pack('<xddddd', last, ticks, part, count, peak)
   end
 
   -- The cost is high * 2^32 + low, since here it may be any 64-bit number.
@@ -89,7 +87,7 @@ local function load_gcra()
     for _ = 1, MAX_STEPS do
       start = ready_at(usage, terms, start)
       if start > horizon then return end
-      if not split then return (gcra.spend(usage, terms, start, true)), start end
+      if not split then return gcra.spend(usage, terms, start), start end
 
       -- The run takes one unit, and as many more as lie between the level and the room.
       local _, ticks, part = at(usage, terms, start)
@@ -98,9 +96,9 @@ local function load_gcra()
       local run, run_part = minus(spare, spare_part, floor(odd / count), odd % count, count)
       run, run_part = run + unit + floor((run_part + unit_part) / count), (run_part + unit_part) % count
       if run > left or run == left and run_part >= left_part then
-        return (gcra.spend(usage, terms, start, true, left, left_part)), start
+        return gcra.spend(usage, terms, start, left, left_part), start
       end
-      usage = gcra.spend(usage, terms, start, true, run, run_part)
+      usage = gcra.spend(usage, terms, start, run, run_part)
       left, left_part = minus(left, left_part, run, run_part, count)
 
       if unit > 0 then

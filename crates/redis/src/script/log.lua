@@ -5,23 +5,22 @@
 -- Hits before `first` have expired. When the spare room runs out, the string is written anew without them.
 local function load_log()
   local log = {}
-  -- Last charge, time of hit `first`, cost from `first` on, running total, first, hits, plain, bytes for hits, expiry.
-  local HEADER, HEADER_SIZE, MARKS_SIZE = 'I7I7I7I7I3I3I3I3I5', 45, 48
-  local PLAIN_HEADER = '<x' .. HEADER
+  -- Last charge, time of hit `first`, cost from `first` on, running total, first, hits, plain, bytes for hits.
+  local HEADER, HEADER_SIZE, MARKS_SIZE = '<xI7I7I7I7I3I3I3I3', 40, 48
   local TOTAL_SIZE, TOTAL_WRAP = 7, 2 ^ 50
   -- A hit with a total counts ten times against MAX_HITS, because a refund rewrites the totals after it.
   local MAX_HITS = 1e6
 
   -- Reads the header into the table `self`. Also returns the start of the value, which holds any marks.
   function log.open(self, key, terms)
-    local page = call('GETRANGE', key, '0', '93')
+    local page = call('GETRANGE', key, '0', '88')
     local start = byte(page) == 1 and 1 + MARKS_SIZE or 1
     if page == '' then
-      self.at, self.oldest, self.used, self.total, self.first, self.hits, self.plain, self.size, self.expires =
-        0, 0, 0, 0, 0, 0, 0, 0, 0
+      self.at, self.oldest, self.used, self.total, self.first, self.hits, self.plain, self.size =
+        0, 0, 0, 0, 0, 0, 0, 0
     else
-      self.at, self.oldest, self.used, self.total, self.first, self.hits, self.plain, self.size, self.expires =
-        read(PLAIN_HEADER, page, start)
+      self.at, self.oldest, self.used, self.total, self.first, self.hits, self.plain, self.size =
+        read(HEADER, page, start)
     end
     local period = terms.period
     if period ~= self.period then
@@ -30,6 +29,7 @@ local function load_log()
       self.format = width == 4 and '<I4' or width == 5 and '<I5' or '<I6'
     end
     self.key, self.page, self.page_start, self.body, self.stored = key, page, 0, start + HEADER_SIZE, self.hits
+    self.opened_at = self.at
     return self, page
   end
 
@@ -116,10 +116,10 @@ local function load_log()
     return used <= terms.room
   end
 
-  -- The log after the charge, or nothing if it is full, or if the charge is not forced and does not fit.
-  function log.spend(self, terms, time, forced, cost)
+  -- The log after the charge, or nothing if it is full.
+  function log.spend(self, terms, time, cost)
     local first, used = live(self, time)
-    if not forced and used > terms.room or full(self, first) then return end
+    if full(self, first) then return end
     local emptied = first == self.hits
     if emptied then
       self.first, self.hits, self.plain, self.stored = 0, 0, 0, 0
@@ -163,7 +163,8 @@ local function load_log()
       moved[#moved + 1] = pack(format, time, (total - returned) % TOTAL_WRAP)
     end
     self.plain = self.plain - (math.min(stop, self.plain) - math.min(gone, self.plain))
-    self.hits, self.used, self.total = self.hits - (stop - gone), self.used - returned, (self.total - returned) % TOTAL_WRAP
+    self.hits, self.used = self.hits - (stop - gone), self.used - returned
+    self.total = (self.total - returned) % TOTAL_WRAP
     self.stored, self.moved = gone, table.concat(moved)
     return self
   end
@@ -181,14 +182,14 @@ local function load_log()
       local _, used = live(self, start)
       local taken = math.min(left, terms.count - used)
       if #runs == math.min(MAX_STEPS, floor(2 ^ 52 / terms.count) - 1) then return nil, true end
-      if not log.spend(self, terms, start, true, taken) then return nil, true end
+      if not log.spend(self, terms, start, taken) then return nil, true end
       left, runs[#runs + 1] = left - taken, pack('<dd', start, taken)
     until left == 0
     return self, start, runs
   end
 
   -- Writes what has changed. `marks` are packed, or nil, and matter until `marks_end`.
-  function log.save(self, marks, marks_end)
+  function log.save(self, terms, marks, marks_end)
     local fresh, had_marks = self.moved, self.body > 1 + HEADER_SIZE
     if not fresh then
       local count = self.hits - self.stored
@@ -196,35 +197,31 @@ local function load_log()
     end
     local stored, from, to = offset(self, self.stored), offset(self, self.first), offset(self, self.hits)
 
-    -- The expiry is set a little late, so that most hits need not move it.
-    local rests_at = self.at + self.period
-    if marks and marks_end > rests_at then rests_at = marks_end end
     local anew = to > self.size or self.size == 0 or marks and not had_marks or (to - from) * 4 + 256 < self.size
-    local expiry
-    if anew or manual or rests_at > self.expires * 1e6 then
-      rests_at = rests_at + floor(self.period / 32)
-      self.expires, expiry = floor(rests_at / 1e6), lifetime(rests_at)
-    end
+    local rests_at = math.max(self.at + self.period, marks_end or 0)
+    local outlives = rests_at - rests_at % terms.grain > self.opened_at + self.period
+    local expiry = (anew or manual or outlives) and lifetime(rests_at, terms.grain)
 
     if anew then
       fresh = from > stored and sub(fresh, from - stored + 1) or get(self, from, stored) .. fresh
       self.first, self.hits, self.plain = 0, self.hits - self.first, math.max(0, self.plain - self.first)
-      self.size = #fresh + math.max(32, floor(#fresh / 8))
+      -- It doubles on its way to the count, and from there on has an eighth to spare.
+      local growth = math.min(math.max(#fresh, 64), terms.count * self.width - #fresh)
+      self.size = #fresh + math.max(growth, floor(#fresh / 8), 32)
     elseif had_marks and not marks then
       marks = string.rep('\0', MARKS_SIZE)
     end
-    local header = pack(
-      PLAIN_HEADER, self.at, self.oldest, self.used, self.total, self.first, self.hits, self.plain, self.size,
-      self.expires)
+    local header =
+      pack(HEADER, self.at, self.oldest, self.used, self.total, self.first, self.hits, self.plain, self.size)
     if marks then header = MARKED .. marks .. sub(header, 2) end
 
     if anew then
-      call('SET', self.key, header .. fresh .. string.rep('\0', self.size - #fresh), 'EX', expiry)
+      call('SET', self.key, header .. fresh .. string.rep('\0', self.size - #fresh), 'PX', expiry)
     else
       local place = self.body + stored
       call('SETRANGE', self.key, '0', header)
       if fresh ~= '' then call('SETRANGE', self.key, printed[place] or digits(place), fresh) end
-      if expiry then call('EXPIRE', self.key, expiry) end
+      if expiry then call('PEXPIRE', self.key, expiry) end
     end
   end
 

@@ -12,10 +12,13 @@ pub(crate) use request::{Operation, Refusals, Request};
 
 const SOURCE: &str = concat!(
     include_str!("prelude.lua"),
+    "local function load_steps()\n",
+    include_str!("words.lua"),
     include_str!("window.lua"),
     include_str!("gcra.lua"),
     include_str!("log.lua"),
     include_str!("steps.lua"),
+    "end\n",
     include_str!("main.lua"),
 );
 

@@ -20,15 +20,15 @@ local function load_window()
     return used <= terms.room
   end
 
-  -- The usage after the charge and when it rests, or nothing if it is not forced and does not fit.
-  function window.spend(usage, terms, time, forced, cost)
+  function window.spend(usage, terms, time, cost)
     local ends, before, old_rate = at(usage, terms, time)
-    if not forced and before > terms.room then return end
     local used, rate = before + (cost or terms.cost), terms.count
-    if used <= rate then return pack('<xddd', ends, used, rate), ends end
-    rate = math.max(rate, math.min(before, old_rate))
-    used = math.min(used, MAX_DEBT, rate * floor(MAX_SPAN / terms.period))
-    return pack('<xddd', ends, used, rate), forgives_at(ends, rate, terms, used)
+    if used > rate then
+      -- What a higher count admitted earlier in this window is no debt.
+      rate = math.max(rate, math.min(before, old_rate))
+      used = math.min(used, MAX_DEBT, rate * floor(MAX_SPAN / terms.period))
+    end
+    return pack('<xddd', ends, used, rate)
   end
 
   function window.refund(usage, terms, spent_at)
@@ -61,7 +61,7 @@ local function load_window()
       runs = runs + 1
       if start > horizon or runs > MAX_RUNS or runs > MAX_STEPS and used > 0 then return end
       local taken = math.min(left, count - used)
-      usage, left = window.spend(usage, terms, start, true, taken), left - taken
+      usage, left = window.spend(usage, terms, start, taken), left - taken
     until left == 0
     return usage, start
   end

@@ -41,8 +41,7 @@ async fn keys_and_values_are_those_of_version_1() {
     check(&store, Charge::new(&rule, "alice".into(), log, 1)).await.unwrap();
     clock.set(now + 9);
     check(&store, Charge::new(&rule, "alice".into(), log, 3)).await.unwrap();
-    let expires = now / 1_000_000 + 61;
-    let header = integers(&[(now + 9, 7), (now, 7), (4, 7), (3, 7), (0, 3), (2, 3), (1, 3), (36, 3), (expires, 5)]);
+    let header = integers(&[(now + 9, 7), (now, 7), (4, 7), (3, 7), (0, 3), (2, 3), (1, 3), (36, 3)]);
     let hits = integers(&[(now, 4), (now + 9, 4), (0, 7)]);
     assert_eq!(value("g:api:send:s"), [vec![0], header, hits, vec![0; 21]].concat());
 }
