@@ -32,7 +32,9 @@ pub use catraca_store::{Clock, ManualClock, MemoryStore, ShardedStore, StoreConf
 #[cfg(any(feature = "tower", feature = "actix"))]
 pub use gate::GateLayer;
 #[cfg(feature = "policy")]
-pub use gate::{Attributes, Counter, Gate, GateDecision, GateReceipt, Reason, Refusal, ScheduleError, Settling, Usage};
+pub use gate::{
+    Attributes, Counter, Gate, GateDecision, GateReceipt, Reason, Refusal, ScheduleError, Settling, Usage, Watch,
+};
 pub use limiter::{Decision, Decisions, Limiter, Receipt, Run, WaitError};
 pub use shared::Shared;
 

@@ -12,7 +12,7 @@ use toml::{Spanned, Table, Value};
 use crate::problem::{MAX_PROBLEMS, Origin, PolicyError, Problem, quoted, suggest};
 use crate::spec::PolicySpec;
 
-const MAX_FILE_BYTES: usize = 16 << 20;
+pub(crate) const MAX_FILE_BYTES: usize = 16 << 20;
 
 pub(crate) const PRESETS: [(&str, &str); 4] = [
     ("chatwoot", include_str!("../presets/chatwoot.toml")),
@@ -34,8 +34,12 @@ pub(crate) fn file(path: &Path) -> Result<Origin, PolicyError> {
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("{name}: cannot read the policy: {error}"))?;
+    contents(name, &bytes)
+}
+
+pub(crate) fn contents(name: String, bytes: &[u8]) -> Result<Origin, PolicyError> {
     check_size(&name, bytes.len())?;
-    let text = std::str::from_utf8(&bytes).map_err(|error| {
+    let text = std::str::from_utf8(bytes).map_err(|error| {
         let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
         format!("{name}:{line}: this is not UTF-8; save the policy as UTF-8")
     })?;

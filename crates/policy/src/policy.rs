@@ -120,6 +120,14 @@ impl Policy {
         self.0.charging
     }
 
+    /// The size of the largest file that is loaded.
+    pub const MAX_FILE_BYTES: usize = load::MAX_FILE_BYTES;
+
+    /// Loads a TOML file that has been read already. Errors name `path`.
+    pub fn from_file_contents(path: &Path, bytes: &[u8]) -> Result<Self, PolicyError> {
+        Self::read(load::contents(path.display().to_string(), bytes)?)
+    }
+
     /// The largest body that is read for a field.
     pub fn max_body_bytes(&self) -> usize {
         self.0.max_body_bytes

@@ -16,6 +16,7 @@ mod reload;
 mod report;
 mod schedule;
 mod settling;
+mod watch;
 
 use std::fmt;
 use std::sync::Arc;
@@ -41,6 +42,7 @@ use self::reload::Operations;
 use self::report::Observers;
 pub use self::schedule::ScheduleError;
 pub use self::settling::Settling;
+pub use self::watch::Watch;
 use crate::shared::Shared;
 
 /// Holds requests to a [`Policy`]. Cheap to clone, and clones share their counters.

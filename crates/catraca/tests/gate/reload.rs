@@ -3,8 +3,9 @@
 use axum::Router;
 use axum::extract::Request;
 use axum::middleware::{Next, from_fn};
-use catraca::Subject;
 use catraca::policy::LimitSpec;
+use catraca::{Policy, Subject};
+use catraca_test_redis::wait_until;
 
 use crate::layer::{echo, visit};
 use crate::stores::{Site, exhaust, on_every_store};
@@ -93,4 +94,23 @@ fn no_request_is_lost_or_counted_twice_during_reloads() {
         clients.map(|client| client.join().unwrap()).iter().sum()
     });
     assert_eq!(passed, 3000);
+}
+
+#[test]
+fn a_watched_file_is_reloaded_with_the_changes_made_in_code() {
+    let directory = tempfile::TempDir::new().unwrap();
+    let path = directory.path().join("limits.toml");
+    let write = |limit| std::fs::write(&path, rule("r", limit) + "algorithm = 'gcra'\n").unwrap();
+    let adjust = |policy: Policy| policy.with_trusted_proxies(["10.0.0.1"]);
+    write("1/min");
+    let gate = Rig::new(adjust(Policy::from_file(&path).unwrap()).unwrap()).gate;
+    assert!(gate.watch_file(&path).unwrap_err().to_string().contains("watch_file_with"));
+
+    let watch = gate.watch_file_with(&path, adjust).unwrap();
+    write("many");
+    wait_until("the file is turned down", || watch.error().is_some());
+    write("2/min");
+    wait_until("the file is accepted", || watch.error().is_none());
+    assert_eq!(gate.policy().rules()[0].quota().count(), 2);
+    assert_eq!(gate.policy().spec().client_ip.trusted_proxies, ["10.0.0.1"]);
 }
