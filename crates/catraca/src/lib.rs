@@ -64,3 +64,11 @@ struct WaitingPage;
 #[cfg(all(doctest, feature = "client"))]
 #[doc = include_str!("../../../docs/client.md")]
 struct ClientPage;
+
+#[cfg(all(doctest, feature = "tower"))]
+#[doc = include_str!("../../../docs/gate.md")]
+struct GatePage;
+
+#[cfg(all(doctest, feature = "tower"))]
+#[doc = include_str!("../../../docs/recipes.md")]
+struct RecipesPage;

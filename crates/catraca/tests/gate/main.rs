@@ -6,6 +6,7 @@ mod layer;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod presets;
+mod recipes;
 mod reload;
 mod reports;
 mod rules;
