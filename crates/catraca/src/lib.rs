@@ -11,7 +11,7 @@
 //! ```
 
 #[cfg(feature = "actix")]
-pub mod actix;
+mod actix;
 #[cfg(feature = "client")]
 pub mod client;
 #[cfg(feature = "policy")]
@@ -21,7 +21,7 @@ mod queue;
 mod shared;
 mod sleep;
 #[cfg(feature = "tower")]
-pub mod tower;
+mod tower;
 
 pub use catraca_core::{Algorithm, BookError, FailureMode, Key, KeyBuf, KeyRef, Quota, QuotaError};
 #[cfg(feature = "policy")]
@@ -37,6 +37,12 @@ pub use gate::{
 };
 pub use limiter::{Decision, Decisions, Limiter, Receipt, Run, WaitError};
 pub use shared::Shared;
+
+// The adapters' modules stay private: under `use catraca::*` they would hide the crates of the same names.
+#[cfg(feature = "actix")]
+pub use self::actix::GateMiddleware;
+#[cfg(feature = "tower")]
+pub use self::tower::{Body, GateService, ResponseFuture};
 
 /// What it takes to build a policy in code, to look inside one, or to describe a request of your own type.
 #[cfg(feature = "policy")]

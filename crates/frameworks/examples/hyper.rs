@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use catraca::{Gate, tower::Body};
+use catraca::{Body, Gate};
 use hyper::{Request, Response, server::conn::http1};
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use tower::Layer;

@@ -1,7 +1,4 @@
-//! A [`GateLayer`] as actix-web middleware: `App::new().wrap(gate.layer()?)`.
-//!
-//! Make the [`Gate`](crate::Gate) outside the closure of `HttpServer::new`, so that the workers share it. The last
-//! `wrap` is the outermost.
+//! A [`GateLayer`] as actix-web middleware.
 
 mod body;
 mod service;
@@ -14,7 +11,7 @@ use actix_web::Error;
 use actix_web::body::EitherBody;
 use actix_web::dev::{Service, ServiceRequest, ServiceResponse, Transform};
 
-pub use self::service::GateService;
+pub use self::service::GateMiddleware;
 use crate::GateLayer;
 
 impl<S, B> Transform<S, ServiceRequest> for GateLayer
@@ -23,11 +20,11 @@ where
 {
     type Response = ServiceResponse<EitherBody<B>>;
     type Error = Error;
-    type Transform = GateService<S>;
+    type Transform = GateMiddleware<S>;
     type InitError = ();
-    type Future = Ready<Result<GateService<S>, ()>>;
+    type Future = Ready<Result<GateMiddleware<S>, ()>>;
 
     fn new_transform(&self, inner: S) -> Self::Future {
-        ready(Ok(GateService(Rc::new((self.clone(), inner)))))
+        ready(Ok(GateMiddleware(Rc::new((self.clone(), inner)))))
     }
 }

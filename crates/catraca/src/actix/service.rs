@@ -14,11 +14,14 @@ use super::body::Buffered;
 use super::view::{self, View};
 use crate::gate::{Attributes, GateDecision, GateLayer, Ledger, Passage};
 
-/// An actix-web service behind a [`GateLayer`].
+/// An actix-web service behind a [`GateLayer`]: `App::new().wrap(gate.layer()?)`.
+///
+/// Make the [`Gate`](crate::Gate) outside the closure of `HttpServer::new`, so that the workers share it. The last
+/// `wrap` is the outermost.
 #[derive(Debug)]
-pub struct GateService<S>(pub(super) Rc<(GateLayer, S)>);
+pub struct GateMiddleware<S>(pub(super) Rc<(GateLayer, S)>);
 
-impl<S, B> Service<ServiceRequest> for GateService<S>
+impl<S, B> Service<ServiceRequest> for GateMiddleware<S>
 where
     S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error> + 'static,
 {

@@ -1,6 +1,4 @@
 //! A [`Gate`](crate::Gate) as a tower layer, for axum, plain hyper and (with the feature `tonic`) tonic.
-//!
-//! The inner service gets, and the caller gets back, axum's [`Body`], which wraps any other.
 
 mod body;
 mod future;
@@ -14,7 +12,7 @@ pub use axum::body::Body;
 pub use self::future::ResponseFuture;
 pub(crate) use self::future::header_name;
 pub use self::service::GateService;
-pub use crate::gate::GateLayer;
+use crate::gate::GateLayer;
 
 impl<S> tower_layer::Layer<S> for GateLayer {
     type Service = GateService<S>;

@@ -11,7 +11,7 @@ use super::view::View;
 use super::{GateLayer, ResponseFuture};
 use crate::gate::Passage;
 
-/// A service behind a [`GateLayer`].
+/// A tower service behind a [`GateLayer`]. It gets, and its caller gets back, axum's [`Body`], which wraps any other.
 #[derive(Clone, Debug)]
 pub struct GateService<S> {
     pub(super) inner: S,

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 
-use catraca::tower::Body;
+use catraca::Body;
 use http_body_util::BodyExt;
 use hyper::{Request, Response};
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};

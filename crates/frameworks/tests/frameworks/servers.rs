@@ -9,8 +9,8 @@ use std::pin::Pin;
 
 use axum::http::{HeaderMap, Request, Response, StatusCode};
 use axum::middleware::map_request;
-use catraca::tower::Body;
-use catraca::{Attributes, Gate, GateDecision, GateLayer, GateReceipt, ManualClock, ShardedStore, StoreConfig};
+// A glob, to show that no name of ours hides a crate such as `tower`.
+use catraca::*;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use tokio::net::TcpListener;
 use tonic::{Code, Status, service::InterceptorLayer};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use catraca::tower::Body;
+use catraca::Body;
 
 use crate::servers::{Framework, PATH, Server};
 
