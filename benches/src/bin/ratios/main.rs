@@ -57,12 +57,12 @@ fn measure(row: &Row, alone: &mut String) -> Vec<Line> {
         let figures = match &cell.kind {
             Kind::Timed(set_up) => interleaved(&mut set_up()),
             Kind::Figures(_, measure) => measure(),
-            Kind::Alone(threads, set_up) => {
-                let figures = mean_and_tail(*threads, set_up());
-                *alone += &format!("| {}: {} | {:.0} | {:.0} |\n", row.work, cell.name, figures[0], figures[1]);
-                figures
-            }
+            Kind::Alone(threads, set_up) => mean_and_tail(*threads, set_up()),
         };
+        if row.peers.is_empty() {
+            let tail = figures.get(1).map_or(String::new(), |tail| format!("{tail:.0}"));
+            *alone += &format!("| {}: {} | {:.0} | {tail} |\n", row.work, cell.name, figures[0]);
+        }
         let peers = row.peers.iter().zip(&figures[1..]);
         let peers: String =
             peers.map(|(peer, theirs)| format!("  {} {theirs:.1} ({:.2}x)", peer.name, theirs / figures[0])).collect();
