@@ -14,6 +14,7 @@
 mod actix;
 #[cfg(feature = "client")]
 pub mod client;
+mod detach;
 #[cfg(feature = "policy")]
 mod gate;
 mod limiter;

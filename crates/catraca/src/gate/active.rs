@@ -49,10 +49,6 @@ impl Active {
         self.names[rule].digest() as u64 ^ self.gate_id
     }
 
-    pub(super) fn has_rule(&self, name: &str) -> bool {
-        self.policy.rules().iter().any(|rule| rule.name() == name)
-    }
-
     #[cfg(any(feature = "tower", feature = "actix"))]
     pub(super) fn rule_with_id(&self, id: u64) -> Option<usize> {
         self.by_id.get(&id).copied()

@@ -92,8 +92,10 @@ impl GateReceipt {
     ///
     /// If the policy has no such rule.
     pub fn settle(&self, rule: &str, cost: u64) -> Result<Settling, PolicyError> {
-        if !self.layers().any(|layer| layer.0.decision.active.has_rule(rule)) {
-            self.0.decision.active.policy.find_rule(rule)?;
+        // A reload may have come between two layers.
+        let find = |layer: &Self| layer.0.decision.active.policy.find_rule(rule);
+        if !self.layers().any(|layer| find(layer).is_ok()) {
+            find(self)?;
         }
         Ok(Self::settle_where(self.layers(), cost, |other| other.name() == rule))
     }

@@ -4,6 +4,8 @@ use std::task::{Context, Poll, Waker, ready};
 
 use catraca_store::Unavailable;
 
+use crate::detach::detach;
+
 type Work = Pin<Box<dyn Future<Output = Result<(), Unavailable>> + Send>>;
 
 /// A settlement on its way to the store. Await it to learn the result, or drop it: it finishes either way.
@@ -35,11 +37,9 @@ impl Future for Settling {
 
 impl Drop for Settling {
     fn drop(&mut self) {
-        let Some(work) = self.unfinished.take() else { return };
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(work);
-        } else if let Err(error) = std::thread::Builder::new().spawn(|| futures_lite::future::block_on(work)) {
-            tracing::warn!(%error, "a settlement is lost, because no thread can be started for it");
+        if let Some(work) = self.unfinished.take() {
+            // A store that fails is logged as an outage.
+            detach(async { _ = work.await });
         }
     }
 }

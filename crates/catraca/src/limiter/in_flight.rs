@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use catraca_core::{KeyBuf, Mode};
 
 use super::{Decision, Limiter};
-use crate::Shared;
+use crate::{Shared, detach::detach};
 
 type Call = Pin<Box<dyn Future<Output = (Limiter<Shared>, KeyBuf, Decision)> + Send>>;
 
@@ -36,17 +36,12 @@ impl Future for InFlight {
 impl Drop for InFlight {
     fn drop(&mut self) {
         let Some(call) = self.0.take() else { return };
-        let undo = async move {
+        detach(async move {
             let (limiter, key, decision) = call.await;
             if let Some(receipt) = decision.into_receipt() {
                 // A store that fails now has been logged, and nobody is left to tell.
                 _ = limiter.refund(key, receipt).await;
             }
-        };
-        #[cfg(feature = "tokio")]
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            return drop(runtime.spawn(undo));
-        }
-        _ = std::thread::Builder::new().name("catraca-refund".into()).spawn(|| futures_lite::future::block_on(undo));
+        });
     }
 }

@@ -5,7 +5,6 @@ mod file;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use catraca_policy::{Policy, PolicyError};
@@ -20,12 +19,8 @@ const INTERVAL: Duration = Duration::from_millis(500);
 
 /// A watch on a policy file. It goes on when this is dropped, for as long as the gate lives.
 #[derive(Clone, Debug)]
-pub struct Watch(Arc<State>);
-
-#[derive(Debug, Default)]
-struct State {
-    is_stopped: AtomicBool,
-    error: Mutex<Option<PolicyError>>,
+pub struct Watch {
+    error: Arc<Mutex<Option<PolicyError>>>,
 }
 
 impl Gate {
@@ -51,14 +46,14 @@ impl Gate {
         adjust: impl Fn(Policy) -> Result<Policy, PolicyError> + Send + 'static,
     ) -> Result<Watch, PolicyError> {
         let mut file = PolicyFile::open(path.as_ref(), Box::new(adjust), &self.policy())?;
-        let (gate, state) = (Arc::downgrade(&self.0), Arc::new(State::default()));
-        let watch = Watch(Arc::clone(&state));
+        let (gate, error) = (Arc::downgrade(&self.0), Arc::default());
+        let watch = Watch { error: Arc::clone(&error) };
         let run = move || {
             loop {
                 std::thread::sleep(INTERVAL);
-                let Some(gate) = gate.upgrade().map(Gate).filter(|_| !state.is_stopped.load(Relaxed)) else { return };
+                let Some(gate) = gate.upgrade().map(Gate) else { return };
                 if let Some(result) = file.poll(&gate) {
-                    *state.error.lock() = result.err();
+                    *error.lock() = result.err();
                 }
             }
         };
@@ -71,11 +66,6 @@ impl Gate {
 impl Watch {
     /// Why the file as it stands was turned down, if it was.
     pub fn error(&self) -> Option<PolicyError> {
-        self.0.error.lock().clone()
-    }
-
-    /// Stops watching. The policy in force stays.
-    pub fn stop(&self) {
-        self.0.is_stopped.store(true, Relaxed);
+        self.error.lock().clone()
     }
 }
