@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::{error::Error, fmt, time::Duration};
 
 use catraca_core::{BookError, Booking, Charge, Schedule};
-use catraca_policy::{Claim, Claims, Halt, Policy, PolicyError, Rejection, RequestView};
+use catraca_policy::{Claim, Claims, Halt, Policy, PolicyError, Rejection, RequestView, Scope};
 
-use super::engine::Reach;
 use super::{Active, Gate};
 use crate::limiter::{Run, SPLIT, whole};
 use crate::shared::Origin;
@@ -84,7 +83,9 @@ impl Gate {
         let others: Vec<usize> = (policy.rules().iter().enumerate())
             .filter_map(|(index, rule)| (rule.is_shadow() || !rule.lists_operation(operation)).then_some(index))
             .collect();
-        let planned = self.plan(active, job, Reach { charged: &others, ..Reach::default() }, &mut claims);
+        let overrides = self.0.overrides.read();
+        let scope = Scope { address_only: false, charged: &others, overrides: Some(&overrides) };
+        let planned = policy.plan(job, scope, &mut claims);
         let name = |claim: &Claim| format!("{:?}", policy.rules()[claim.rule].name());
         let cause = match (planned, &claims[..]) {
             (Err(halt), _) => explain(policy, halt),

@@ -69,6 +69,7 @@ fn work_that_comes_to_no_single_limit_is_an_error() {
         "{RULE}name = 'a'\noperations = ['mail', 'sms']\n{RULE}name = 'b'\noperations = ['sms']\n\
          {RULE}name = 'c'\noperations = ['fax']\ncost = 2"
     ));
+    gate.on_refusal(|refusal| panic!("a mistake in a job is no refusal: {refusal:?}"));
     for (job, cause) in [
         (job().with_operation("mial"), r#"no rule lists the operation "mial""#),
         (job().with_operation("sms"), r#"a booking takes one limit, and "a" and "b" apply"#),
