@@ -29,6 +29,8 @@ pub struct Claim {
     pub quota: Quota,
     /// The units to spend.
     pub cost: u64,
+    /// Set for a shadow rule that would have turned the request away unread. Such a claim never fits.
+    pub is_unreadable: bool,
 }
 
 /// A request's claims, in file order. Up to four allocate nothing.
@@ -182,7 +184,7 @@ pub(crate) struct Planner<'a, R> {
 #[inline(always)]
 fn push_claim<'c>(claims: &'c mut Claims, index: usize, rule: &Rule, cost: u64) -> &'c mut Claim {
     let last = claims.len();
-    claims.push(Claim { rule: index, key: KeyBuf::new(), quota: rule.quota, cost });
+    claims.push(Claim { rule: index, key: KeyBuf::new(), quota: rule.quota, cost, is_unreadable: false });
     &mut claims[last]
 }
 
@@ -198,7 +200,7 @@ impl<'a, R: RequestView> Planner<'a, R> {
                 continue;
             }
             match self.claim(hit, claims) {
-                Err(Halt::Rejected(_)) if rule.is_shadow => {}
+                Err(Halt::Rejected(_)) if rule.is_shadow => self.claim_unreadable(hit.rule(), claims),
                 Err(halt) => return Err(halt),
                 Ok(_) => {}
             }
@@ -253,6 +255,16 @@ impl<'a, R: RequestView> Planner<'a, R> {
             }
         }
         conflict.map_or(Ok(None), |field| Err(Rejection::Conflict(field).into()))
+    }
+
+    /// As a refusal by the store, it is reported wherever any other is.
+    #[cold]
+    fn claim_unreadable(&self, index: usize, claims: &mut Claims) {
+        let mut key = KeyBuf::new();
+        if self.push_address(&mut key).is_ok() && claims.last().is_none_or(|last| last.rule != index) {
+            let quota = self.policy.rules[index].quota;
+            claims.push(Claim { rule: index, key, quota, cost: u64::MAX, is_unreadable: true });
+        }
     }
 
     fn value(&mut self, field: FieldId, site: Site<'_>) -> Result<Value<'a>, Halt> {

@@ -104,6 +104,7 @@ impl<'r, R: RequestView> Reader<'r, R> {
                     body::search_body(request, bytes, name, &mut found);
                 }
                 Payload::Complete(_) | Payload::TooLarge => return Err(Rejection::BodyTooLarge.into()),
+                Payload::Broken => return Err(Rejection::BrokenBody.into()),
             },
         }
         Ok(found.value)

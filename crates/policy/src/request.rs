@@ -35,6 +35,8 @@ pub enum Payload<'a> {
     Complete(&'a [u8]),
     /// Longer than the policy reads.
     TooLarge,
+    /// It could not be received.
+    Broken,
 }
 
 /// What a policy may ask about a request. It asks only for what a rule needs, so answer lazily.

@@ -65,11 +65,10 @@ async fn pass(layer: &GateLayer, request: &mut ServiceRequest) -> Passage {
     if let Some(passage) = checkpoint.pass(&view(Payload::Unread), ledger).await {
         return passage;
     }
-    let Ok(body) = Buffered::read(payload.take(), checkpoint.max_body_bytes()).await else {
-        return checkpoint.broken_body(&view(Payload::Unread));
-    };
-    let view = view(body.payload());
-    let passage = checkpoint.pass(&view, ledger).await.unwrap_or_else(|| checkpoint.broken_body(&view));
+    let body = Buffered::read(http, payload.take(), checkpoint.max_body_bytes()).await;
+    let mut view = view(body.payload());
+    view.is_decompressed = body.is_decompressed();
+    let passage = checkpoint.pass(&view, ledger).await.expect("the body has been read");
     *payload = body.into_body();
     passage
 }

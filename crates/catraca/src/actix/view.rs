@@ -11,6 +11,8 @@ pub(super) struct View<'a> {
     attributes: Option<&'a Attributes>,
     operation: Option<&'a str>,
     payload: Payload<'a>,
+    /// Whether `Content-Encoding` no longer describes the payload.
+    pub(super) is_decompressed: bool,
 }
 
 pub(super) fn peer(layer: &GateLayer, head: &RequestHead, extensions: &Extensions) -> Option<Peer> {
@@ -25,7 +27,7 @@ impl<'a> View<'a> {
         attributes: Option<&'a Attributes>,
         payload: Payload<'a>,
     ) -> Self {
-        Self { head, peer, attributes, operation: layer.checkpoint.operation(), payload }
+        Self { head, peer, attributes, operation: layer.checkpoint.operation(), payload, is_decompressed: false }
     }
 }
 
@@ -47,7 +49,8 @@ impl RequestView for View<'_> {
     }
 
     fn header<'a>(&'a self, name: &str) -> impl DoubleEndedIterator<Item = &'a [u8]> {
-        self.head.headers.get_all(name).map(HeaderValue::as_bytes)
+        let is_stale = self.is_decompressed && name == "content-encoding";
+        self.head.headers.get_all(name).filter(move |_| !is_stale).map(HeaderValue::as_bytes)
     }
 
     fn attr(&self, name: &str) -> Option<&str> {

@@ -39,8 +39,8 @@ impl<R: RequestView> RequestView for Outgoing<'_, R> {
     /// A streamed body cannot be read without being used up. As one that makes no sense, it skips no rule.
     fn payload(&self) -> Payload<'_> {
         match self.request.payload() {
-            Payload::Unread | Payload::TooLarge => Payload::Complete(b"\xff"),
-            complete => complete,
+            Payload::Complete(body) => Payload::Complete(body),
+            _ => Payload::Complete(b"\xff"),
         }
     }
 

@@ -146,7 +146,7 @@ impl Pacer {
         reply.status == 429 || (response.status == Some(reply.status) && is_marked())
     }
 
-    fn budget(&self, Claim { rule, key, quota, cost }: Claim) -> Budget {
+    fn budget(&self, Claim { rule, key, quota, cost, .. }: Claim) -> Budget {
         Budget { id: (rule, key), stated: quota, paced: margin::stricter(quota, self.margin), cost }
     }
 }

@@ -124,13 +124,6 @@ impl Checkpoint {
         Some(self.passage(active, answer, notes, outer, !charged.is_empty()))
     }
 
-    /// The answer to a request whose body was needed and could not be received.
-    pub(crate) fn broken_body(&self, request: &impl RequestView) -> Passage {
-        let active = Arc::clone(&self.gate.active());
-        let answer = self.gate.reject(&active, request, Rejection::BrokenBody).into();
-        Passage::Refused(GateDecision::new(active, answer))
-    }
-
     #[inline]
     fn reach<'a>(&self, active: &Active, outer: Option<&Ledger>, charged: &'a [usize]) -> Reach<'a> {
         let is_reported = outer.is_some_and(|outer| outer.rule_ids.contains(&active.gate_id));

@@ -130,7 +130,7 @@ impl Counter {
     }
 
     fn claim(&self, quota: Quota) -> Claim {
-        Claim { rule: self.rule, key: self.key.clone(), quota, cost: 1 }
+        Claim { rule: self.rule, key: self.key.clone(), quota, cost: 1, is_unreadable: false }
     }
 }
 

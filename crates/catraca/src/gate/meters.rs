@@ -24,8 +24,8 @@ const KEYS: &str = "catraca_store_keys";
 const BYTES: &str = "catraca_store_bytes";
 const EVICTIONS: &str = "catraca_store_evictions_total";
 
-/// One rule's counters, by [`Outcome`](catraca_core::Outcome).
-pub(super) type RuleMeters = [OnceLock<Counter>; 6];
+/// One rule's counters, for what it allows and then by [`Reason`].
+pub(super) type RuleMeters = [OnceLock<Counter>; 2 + Reason::NoPeer as usize];
 
 pub(super) struct Meters {
     gate: Arc<str>,
@@ -57,17 +57,19 @@ impl Meters {
             if verdict.outcome.is_allowed() && !verdict.charged && any_refused {
                 continue;
             }
+            let reason = Reason::of_verdict(claim, verdict);
             let register = || {
                 let rule = &rules[claim.rule];
                 counter!(
                     DECISIONS,
                     "gate" => self.gate(),
                     "rule" => rule.name().to_owned(),
-                    "outcome" => Reason::of_outcome(verdict.outcome).map_or("allowed", Reason::as_str),
+                    "outcome" => reason.map_or("allowed", Reason::as_str),
                     "shadow" => rule.is_shadow().to_string(),
                 )
             };
-            meters[claim.rule][verdict.outcome as usize].get_or_init(register).increment(1);
+            let slot = reason.map_or(0, |reason| 1 + reason as usize);
+            meters[claim.rule][slot].get_or_init(register).increment(1);
         }
         // Registered by the first decision, so that an alert sees it rise from 0.
         let degraded = self.degraded.get_or_init(|| counter!(DEGRADED, "gate" => self.gate()));

@@ -55,8 +55,9 @@ impl Reason {
         }
     }
 
-    pub(super) fn of_outcome(outcome: Outcome) -> Option<Self> {
-        match outcome {
+    pub(super) fn of_verdict(claim: &Claim, verdict: &Verdict) -> Option<Self> {
+        match verdict.outcome {
+            _ if claim.is_unreadable => Some(Self::BadRequest),
             Outcome::Allowed => None,
             Outcome::Limited => Some(Self::Limited),
             Outcome::Never => Some(Self::TooCostly),

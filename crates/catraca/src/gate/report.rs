@@ -69,7 +69,7 @@ impl Gate {
         }
         let (hooks, mut is_refused) = (self.0.observers.hooks.load(), false);
         for (claim, verdict) in decided.claims.iter().zip(decided.verdicts).filter(|_| !hooks.is_empty()) {
-            let Some(reason) = Reason::of_outcome(verdict.outcome) else { continue };
+            let Some(reason) = Reason::of_verdict(claim, verdict) else { continue };
             let is_shadow = active.policy.rules()[claim.rule].is_shadow();
             if is_shadow || !std::mem::replace(&mut is_refused, true) {
                 let wait = if is_shadow { verdict.wait_duration() } else { answer.ruling.retry_after() };

@@ -11,28 +11,37 @@ use http_body::{Frame, SizeHint};
 pub(super) struct Buffered {
     start: Bytes,
     trailers: Option<HeaderMap>,
-    /// What was left unread of a body that is too large. A shadow rule lets such a request through.
+    /// What was left of a body that is too large or broken. A shadow rule lets such a request through.
     rest: Option<Body>,
+    is_broken: bool,
 }
 
 impl Buffered {
-    pub(super) async fn read(mut body: Body, max_bytes: usize) -> Result<Self, axum::Error> {
-        let (mut start, mut trailers) = (Vec::new(), None);
+    pub(super) async fn read(mut body: Body, max_bytes: usize) -> Self {
+        let (mut start, mut trailers, mut is_broken) = (Vec::new(), None, false);
         let rest = loop {
             if body.size_hint().lower().saturating_add(start.len() as u64) > max_bytes as u64 {
                 break Some(body);
             }
             let Some(frame) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await else { break None };
-            match frame?.into_data() {
-                Ok(data) => start.extend_from_slice(&data),
-                Err(frame) => trailers = frame.into_trailers().ok(),
+            match frame.map(Frame::into_data) {
+                Ok(Ok(data)) => start.extend_from_slice(&data),
+                Ok(Err(frame)) => trailers = frame.into_trailers().ok(),
+                Err(error) => {
+                    is_broken = true;
+                    break Some(Body::from_stream(futures_lite::stream::once(Err::<Bytes, _>(error.into_inner()))));
+                }
             }
         };
-        Ok(Self { start: start.into(), trailers, rest })
+        Self { start: start.into(), trailers, rest, is_broken }
     }
 
     pub(super) fn payload(&self) -> Payload<'_> {
-        if self.rest.is_some() { Payload::TooLarge } else { Payload::Complete(&self.start) }
+        match self.rest {
+            None => Payload::Complete(&self.start),
+            Some(_) if self.is_broken => Payload::Broken,
+            Some(_) => Payload::TooLarge,
+        }
     }
 
     pub(super) fn into_body(self) -> Body {

@@ -57,11 +57,9 @@ async fn pass(layer: &GateLayer, request: &mut Request<Body>) -> Passage {
     if let Some(passage) = checkpoint.pass(&view, view.ledger()).await {
         return passage;
     }
-    let Ok(body) = Buffered::read(std::mem::take(request.body_mut()), checkpoint.max_body_bytes()).await else {
-        return checkpoint.broken_body(&View::new(layer, request, Payload::Unread));
-    };
+    let body = Buffered::read(std::mem::take(request.body_mut()), checkpoint.max_body_bytes()).await;
     let view = View::new(layer, request, body.payload());
-    let passage = checkpoint.pass(&view, view.ledger()).await.unwrap_or_else(|| checkpoint.broken_body(&view));
+    let passage = checkpoint.pass(&view, view.ledger()).await.expect("the body has been read");
     *request.body_mut() = body.into_body();
     passage
 }

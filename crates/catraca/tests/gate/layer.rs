@@ -167,6 +167,9 @@ async fn a_large_or_broken_body_is_turned_away_only_where_it_is_needed() {
     let app = echo().layer(Rig::of(&format!("{BY_BODY}shadow = true")).gate.layer().unwrap());
     let echoed = send(&app, "/a", chunks(vec![data(), data(), data()])).await.into_body().collect().await.unwrap();
     assert_eq!(echoed.to_bytes(), "12345678".repeat(3));
+    let broken = send(&app, "/a", chunks(vec![data(), Err("reset")])).await;
+    assert_eq!(broken.status(), 200);
+    assert_eq!(broken.into_body().collect().await.unwrap_err().to_string(), "reset");
 }
 
 #[tokio::test]

@@ -11,6 +11,8 @@ use crate::support::{CLIENT, Rig, from, header, log_of, request};
 on_every_store!(
     a_shadow_rule_is_reported_and_changes_nothing,
     a_shadow_policy_refuses_nothing_and_reports_once,
+    a_shadow_reports_what_it_would_have_turned_away_unread,
+    a_short_ban_does_not_hide_a_longer_wait,
     a_ban_grows_to_its_maximum_and_retry_after_is_true,
     a_blocked_network_is_refused_and_charged_nothing,
 );
@@ -52,6 +54,26 @@ async fn a_shadow_policy_refuses_nothing_and_reports_once(site: Site) {
     let (heard, app) = (listen(&gate), echo().layer(gate.layer().unwrap()).layer(gate.edge_layer()));
     assert_eq!(visit(&app, &["/b", "/a", "/a"]).await, "200 200 200");
     assert_eq!(heard(), ["blocked shadow", "blocked shadow", "blocked shadow", "limited r 60s shadow"]);
+}
+
+async fn a_shadow_reports_what_it_would_have_turned_away_unread(site: Site) {
+    let gate = site.gate(
+        "[[rule]]\nname = 'trial'\nkey = ['query:k']\nlimit = '1/min'\ncost = 'query:n'\nshadow = true\n\
+         ban = { duration = '1h' }\n[[rule]]\nname = 'r'\nkey = ['ip']\nlimit = '4/min'",
+    );
+    let (heard, layer) = (listen(&gate), gate.layer().unwrap());
+    let app = echo().layer(layer.clone()).layer(layer);
+    assert_eq!(visit(&app, &["/a?k=1&k=2&n=1", "/a?n=many", "/a?n=1"]).await, "200 200 200");
+    assert_eq!(heard(), ["bad_request trial shadow"; 2]);
+    let decision = gate.decide(&request("GET /")).await;
+    assert_eq!((decision.shadow_rule(), decision.remaining()), (Some("trial"), Some(0)));
+}
+
+async fn a_short_ban_does_not_hide_a_longer_wait(site: Site) {
+    let gate = site.gate("[[rule]]\nname = 'r'\nkey = ['ip']\nlimit = '2/min'\nban = { duration = '10s' }");
+    assert_eq!(header(&exhaust(&gate, &request("GET /")).await.1, "retry-after").unwrap(), "60");
+    site.at_second(60);
+    assert!(gate.decide(&request("GET /")).await.is_allowed());
 }
 
 const BANS: &str = "[[rule]]\nname = 'r'\nkey = ['ip']\nlimit = '2/s'\nban = { duration = '10s', max = '30s' }";

@@ -6,7 +6,7 @@ use tonic::Code;
 use tonic_types::StatusExt;
 
 use crate::client::{grpc, grpc_request};
-use crate::servers::{Framework, Server};
+use crate::servers::{Framework, Server, gate};
 use crate::suite::rule;
 
 #[tokio::test]
@@ -37,4 +37,27 @@ async fn a_stream_is_counted_by_the_status_in_its_trailers() {
         assert_eq!(last.is_ok(), ends_well);
     }
     assert_eq!(client.watch(grpc_request(&[])).await.unwrap_err().code(), Code::ResourceExhausted);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_proxy_on_a_unix_socket_names_the_client() {
+    use tokio::net::UnixListener;
+    use tonic::transport::{self, Endpoint};
+
+    let directory = tempfile::TempDir::new().unwrap();
+    let path = directory.path().join("socket");
+    let incoming = futures_lite::stream::unfold(UnixListener::bind(&path).unwrap(), async |listener| {
+        Some((listener.accept().await.map(|(socket, _)| socket), listener))
+    });
+    let (gate, _clock) = gate(&format!("client_ip.trusted_proxies = ['unix']\n{}", rule("r", "ip", "1/min")));
+    let (_reporter, health) = tonic_health::server::health_reporter();
+    let mut server = transport::Server::builder().layer(gate.layer().unwrap());
+    tokio::spawn(server.add_service(health).serve_with_incoming(incoming));
+
+    let endpoint = Endpoint::from_shared(format!("unix://{}", path.display())).unwrap();
+    let mut client = tonic_health::pb::health_client::HealthClient::new(endpoint.connect().await.unwrap());
+    for (address, passes) in [("192.0.2.1", true), ("192.0.2.2", true), ("192.0.2.1", false)] {
+        assert_eq!(client.check(grpc_request(&[("x-forwarded-for", address)])).await.is_ok(), passes);
+    }
 }

@@ -32,4 +32,5 @@ async fn tokens_are_reserved_and_then_settled_to_what_was_used() {
     // A long prompt is debt: 157 tokens of 100, so the next token is 58 tokens' time away.
     assert_eq!(complete(&format!(r#""{}""#, "a ".repeat(150)), 1).await, (200, 3, 100, None));
     assert_eq!(complete(r#""a""#, 1).await, (429, 3, 100, Some(35)));
+    assert_eq!(complete(r#""a""#, 0).await.0, 429, "asking for no output is no way round the debt");
 }

@@ -1,5 +1,6 @@
 //! One behaviour suite, run against each framework over real connections.
 
+mod actix;
 mod client;
 mod grpc;
 mod language_model;
