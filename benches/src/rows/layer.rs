@@ -35,8 +35,8 @@ pub(super) fn rows() -> Vec<Row> {
 fn added(headers: bool, clients: usize) -> Vec<f64> {
     let bare = service_fn(|_: Request<Body>| std::future::ready(Ok::<_, Infallible>(Response::new(Body::empty()))));
     // The peer sends a limit and what remains, so we send those two.
-    let sent = "[response.headers]\nx-ratelimit-limit = '{limit}'\nx-ratelimit-remaining = '{remaining}'";
-    let rule = format!("[[rule]]\nname = 'r'\nalgorithm = 'gcra'\nkey = ['ip']\nlimit = '10/s'\nburst = {BURST}");
+    let sent = "[response.headers]\nx-ratelimit-limit = '${limit}'\nx-ratelimit-remaining = '${remaining}'";
+    let rule = format!("[[rule]]\nname = 'r'\nalgorithm = 'gcra'\nkey = ['ip']\nlimit = '864000/day'\nburst = {BURST}");
     let policy = format!("{}\n{rule}", if headers { sent } else { "" });
     let ours = Gate::new(policy.parse().expect("a valid policy")).layer().expect("no operations").layer(bare);
 

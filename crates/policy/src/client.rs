@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use catraca_core::{KeyBuf, KeyRef};
+use catraca_core::{Key, KeyRef};
 
 use crate::network::{self, Networks};
 use crate::problem::{Findings, Place};
@@ -128,22 +128,34 @@ impl ClientFinder {
         }
     }
 
-    /// Adds the part that a client is counted under.
+    /// The part that a client is counted under.
     #[inline(always)]
-    pub(crate) fn push_key(&self, address: IpAddr, key: &mut KeyBuf) {
-        match address {
-            // A key's own IPv6 parts are always a /64. No other part of ours is an integer.
-            IpAddr::V6(address) if self.ipv6_prefix != 64 => {
-                key.push(address.to_bits() & (u128::MAX << (128 - self.ipv6_prefix)));
-            }
-            _ => key.push(address),
-        }
+    pub(crate) fn key(&self, address: IpAddr) -> AddressKey {
+        AddressKey { address, ipv6_prefix: self.ipv6_prefix }
     }
 
-    /// Shows a part that [`Self::push_key`] added.
+    /// Shows a part that [`Self::key`] gave.
     pub(crate) fn show_key(&self, part: KeyRef<'_>) -> String {
         let text = part.to_string();
         text.parse().map_or(text, |bits| format!("{}/{}", Ipv6Addr::from_bits(bits), self.ipv6_prefix))
+    }
+}
+
+pub(crate) struct AddressKey {
+    address: IpAddr,
+    ipv6_prefix: u8,
+}
+
+impl Key for AddressKey {
+    #[inline(always)]
+    fn with_key<R>(&self, then: impl FnOnce(KeyRef<'_>) -> R) -> R {
+        match self.address {
+            // A key's own IPv6 parts are always a /64. No other part of ours is an integer.
+            IpAddr::V6(address) if self.ipv6_prefix != 64 => {
+                (address.to_bits() & (u128::MAX << (128 - self.ipv6_prefix))).with_key(then)
+            }
+            address => address.with_key(then),
+        }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::net::IpAddr;
 
-use crate::matching::Hits;
-use crate::plan::{Claim, Claims, Halt, Planner, Scope, Skip, Standing};
+
+use crate::plan::{Claim, Claims, Halt, Planner, Scope, Skip};
 use crate::policy::Policy;
-use crate::reader::Reader;
+use crate::selection::Standing;
 use crate::request::RequestView;
 use crate::rule::Rule;
 use crate::ruling::{Refusal, Ruling};
@@ -28,7 +28,8 @@ impl Policy {
         let policy = &*self.0;
         let found = policy.clients.find(request);
         let client = found.map(|client| (client.address, policy.clients.describe(client, request)));
-        let shortcut = match policy.standing(request, found) {
+        let selection = self.select(request);
+ let shortcut = match selection.standing {
             Standing::Limited => None,
             Standing::SwitchedOff => Some("allowed: the policy is switched off"),
             Standing::ExemptAddress => Some("allowed: the address is exempt"),
@@ -40,12 +41,8 @@ impl Policy {
         }
 
         let mut rules: Vec<_> = policy.rules.iter().map(|rule| Err(mismatch(rule))).collect();
-        let mut buffer = Hits::new();
-        let (hits, readings) = policy.matcher.find(request, &mut buffer);
-        let reader = Reader::new(request, &readings, &policy.fields, policy.max_body_bytes);
-        let mut planner =
-            Planner { policy, reader, address: found.map(|client| client.address), hits, scope: Scope::default() };
-        for of_rule in hits.chunk_by(|a, b| a.rule() == b.rule()) {
+        let mut planner = Planner::new(&selection, request, Scope::default());
+for of_rule in selection.hits().chunk_by(|a, b| a.rule() == b.rule()) {
             let mut claims = Claims::new();
             let reasons: Vec<_> =
                 of_rule.iter().filter_map(|&hit| self.reason(planner.claim(hit, &mut claims))).collect();
@@ -54,7 +51,7 @@ impl Policy {
                 _ => Ok(claims.into_vec()),
             };
         }
-        let halt = self.plan(request, Scope::default(), &mut Claims::new()).err();
+        let halt = selection.claim(request, Scope::default(), &mut Claims::new()).err();
         Explanation { client, shortcut: halt.and_then(|halt| self.reason(Err(halt))), rules }
     }
 

@@ -58,7 +58,7 @@ impl KeyShape<'_> {
         if let [only] = values
             && let Some(address) = only.strip_prefix("ip:").and_then(parse_address)
         {
-            self.clients.push_key(address, &mut key);
+            key.push(self.clients.key(address));
             return Ok(key);
         }
         if values.len() != self.parts.len() {
@@ -68,7 +68,7 @@ impl KeyShape<'_> {
             let field = &self.fields[id];
             if field.from == [Source::Ip] {
                 let address = parse_address(value.split('/').next().unwrap_or(value));
-                self.clients.push_key(address.ok_or_else(|| format!("{} is not an address", quoted(value)))?, &mut key);
+                key.push(self.clients.key(address.ok_or_else(|| format!("{} is not an address", quoted(value)))?));
             } else if let Some(digest) = parse_digest(value) {
                 if !field.is_secret {
                     return Err(format!("{} is not stored as a digest; give the value itself", field.name));

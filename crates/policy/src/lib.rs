@@ -26,6 +26,7 @@ mod limits;
 mod lint;
 mod load;
 mod matching;
+mod method;
 mod network;
 mod overrides;
 mod page;
@@ -40,6 +41,8 @@ mod retry;
 mod route;
 mod rule;
 mod ruling;
+mod segment;
+mod selection;
 mod spec;
 mod template;
 mod trie;
@@ -57,6 +60,7 @@ pub use request::{Payload, Peer, Request, RequestView};
 pub use retry::{ResponseView, RetryProfile, RetryStep};
 pub use rule::Rule;
 pub use ruling::{Gauge, Refusal, Ruling};
+pub use selection::Selection;
 pub use spec::{
     Amount, BanSpec, BlockSpec, ClientIpSpec, ExemptSpec, FieldSpec, LimitSpec, PolicySpec, ResponseSpec, RetrySpec,
     RuleSpec,

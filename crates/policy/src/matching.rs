@@ -6,7 +6,9 @@ use smallvec::SmallVec;
 
 use crate::path;
 use crate::request::{Request, RequestView};
+use crate::method::Method;
 use crate::route::Route;
+use crate::segment::Segments;
 use crate::rule::Rule;
 use crate::trie::{Target, Trie};
 
@@ -14,7 +16,14 @@ use crate::trie::{Target, Trie};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Hit(u64);
 
-pub(crate) type Hits = SmallVec<[Hit; 8]>;
+type Hits = SmallVec<[Hit; 8]>;
+
+/// What a request's route and operation select, beside the rules for every route.
+pub(crate) struct Matches<'r> {
+    /// In order: one for each rule, and for each reading of the path under which it matches.
+    pub(crate) hits: Hits,
+    pub(crate) readings: Readings<'r>,
+}
 
 /// The reading of the path as it was sent. Lower ones have their dot segments resolved.
 const AS_SENT: u8 = 2;
@@ -58,10 +67,7 @@ pub(crate) struct Readings<'r> {
 }
 
 impl Readings<'_> {
-    #[inline]
-    pub(crate) fn is_single(&self) -> bool {
-        self.resolved.is_none()
-    }
+    pub(crate) const NONE: &'static Readings<'static> = &Readings { sent: &[], resolved: None };
 
     fn get(&self, reading: u8) -> &[u8] {
         self.resolved.as_ref().and_then(|resolved| resolved.get(usize::from(reading))).map_or(self.sent, |path| path)
@@ -106,59 +112,65 @@ impl Matcher {
     pub(crate) fn rivals(&self, rule: &Rule) -> Vec<usize> {
         let (method, path) = rule.routes.first().map_or(("GET", "/".to_owned()), Route::example);
         let request = Request::new(method, &path).with_operation(rule.operations.first().map_or("", |name| name));
-        self.find(&request, &mut Hits::new()).0.iter().map(|hit| hit.rule()).take(MAX_RIVALS).collect()
+        let matches = self.find(&request);
+ matches.as_ref().map_or(self.everywhere(), |matches| &matches.hits).iter().map(|hit| hit.rule()).take(MAX_RIVALS).collect()
     }
 
-    /// The hits in order: one for each rule, and for each reading of the path under which it matches.
     #[inline(always)]
-    pub(crate) fn find<'r, 'h>(
-        &'h self,
-        request: &'r impl RequestView,
-        hits: &'h mut Hits,
-    ) -> (&'h [Hit], Readings<'r>) {
-        let mut readings = Readings { sent: &[], resolved: None };
-        if self.trie.is_some() || request.operation().is_some() {
-            self.search(request, &mut readings, hits);
-        }
-        (if hits.is_empty() { &self.everywhere } else { hits }, readings)
+    pub(crate) fn everywhere(&self) -> &[Hit] {
+        &self.everywhere
     }
 
-    /// Leaves `hits` empty if only the rules for every route match.
-    fn search<'r>(&self, request: &'r impl RequestView, readings: &mut Readings<'r>, hits: &mut Hits) {
+    /// `None` if only the rules for every route match.
+    #[inline(always)]
+    pub(crate) fn find<'r>(&self, request: &'r impl RequestView) -> Option<Matches<'r>> {
+        if self.trie.is_none() && request.operation().is_none() {
+            return None;
+        }
+        self.search(request.method(), request.path().as_bytes(), request.operation())
+    }
+
+    fn search<'r>(&self, method: &str, path: &'r [u8], operation: Option<&str>) -> Option<Matches<'r>> {
+        let (mut hits, mut readings) = (Hits::new(), Readings { sent: path, resolved: None });
         if let Some(trie) = &self.trie {
-            readings.sent = request.path().as_bytes();
-            if path::is_plain(readings.sent) {
-                let found = &mut |target| hits.push(Hit::new(target, AS_SENT, true));
-                trie.visit::<false>(request.method(), readings.sent, found);
-            } else {
-                self.find_every_way(trie, request.method(), readings, hits);
+            let method = Method::of_request(method);
+            match path::Shape::of(path) {
+                path::Shape::Plain => visit::<false>(trie, method, path, AS_SENT, true, &mut hits),
+                path::Shape::Dotted => self.visit_suffixes::<false>(trie, method, path, AS_SENT, &mut hits),
+                path::Shape::Ambiguous => self.find_every_way(trie, method, &mut readings, &mut hits),
             }
         }
-        if let Some(tagged) = request.operation().and_then(|operation| self.by_operation.get(operation)) {
-            hits.extend_from_slice(tagged);
+        if let Some(tagged) = operation.and_then(|operation| self.by_operation.get(operation)) {
+            tagged.iter().for_each(|&hit| hits.push(hit));
         }
         if hits.is_empty() {
-            return;
+            return None;
         }
         self.everywhere.iter().for_each(|&hit| hits.push(hit));
         hits.sort_unstable();
         hits.dedup_by(|later, first| {
             later.rule() == first.rule() && (later.reading() == first.reading() || later.route() == NO_ROUTE as usize)
         });
+ Some(Matches { hits, readings })
     }
 
-    fn find_every_way(&self, trie: &Trie, method: &str, readings: &mut Readings<'_>, hits: &mut Hits) {
+    fn find_every_way(&self, trie: &Trie, method: Method, readings: &mut Readings<'_>, hits: &mut Hits) {
         let resolved = |keep_empty| path::resolved(readings.sent, keep_empty);
         readings.resolved = resolved(false).and_then(|merged| Some(Box::new([merged, resolved(true)?])));
         for reading in if readings.resolved.is_some() { 0 } else { AS_SENT }..=AS_SENT {
-            let path = readings.get(reading);
-            let mut visit = |path, keeps_suffix| {
-                trie.visit::<true>(method, path, &mut |target| hits.push(Hit::new(target, reading, keeps_suffix)));
-            };
-            if let Some(end) = path::without_suffix(path).filter(|_| self.format_suffix) {
-                visit(&path[..end], false);
-            }
-            visit(path, true);
+            self.visit_suffixes::<true>(trie, method, readings.get(reading), reading, hits);
         }
     }
+
+    fn visit_suffixes<const ENCODED: bool>(&self, trie: &Trie, method: Method, path: &[u8], reading: u8, hits: &mut Hits) {
+        if let Some(end) = self.format_suffix.then(|| path::without_suffix(path)).flatten() {
+            visit::<ENCODED>(trie, method, &path[..end], reading, false, hits);
+        }
+        visit::<ENCODED>(trie, method, path, reading, true, hits);
+    }
+}
+
+#[inline(always)]
+fn visit<const ENCODED: bool>(trie: &Trie, method: Method, path: &[u8], reading: u8, keeps_suffix: bool, hits: &mut Hits) {
+    trie.visit::<ENCODED>(method, Segments::of(path), &mut |target| hits.push(Hit::new(target, reading, keeps_suffix)));
 }

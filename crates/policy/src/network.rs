@@ -22,35 +22,46 @@ pub(crate) fn parse(text: &str) -> Result<IpNet, String> {
 
 #[derive(Debug, Default)]
 pub(crate) struct Networks {
-    /// The first and last address of each network: in order, and without overlaps.
-    ranges: Vec<(Number, Number)>,
-}
-
-/// An address in a form that compares quickly. The flag keeps the two families apart.
-type Number = (bool, u128);
-
-#[inline]
-fn number(address: IpAddr) -> Number {
-    match address {
-        IpAddr::V4(address) => (false, address.to_bits().into()),
-        IpAddr::V6(address) => (true, address.to_bits()),
-    }
+    v4: Ranges<u32>,
+    v6: Ranges<u128>,
 }
 
 impl Networks {
     pub(crate) fn new(networks: &[IpNet]) -> Self {
-        let range = |network: &IpNet| (number(network.network()), number(network.broadcast()));
-        let mut ranges: Vec<_> = networks.iter().map(range).collect();
+        let (mut v4, mut v6) = (Vec::new(), Vec::new());
+        for network in networks {
+            match network {
+                IpNet::V4(network) => v4.push((network.network().to_bits(), network.broadcast().to_bits())),
+                IpNet::V6(network) => v6.push((network.network().to_bits(), network.broadcast().to_bits())),
+            }
+        }
+        Self { v4: Ranges::new(v4), v6: Ranges::new(v6) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn contains(&self, address: IpAddr) -> bool {
+        match address {
+            IpAddr::V4(address) => self.v4.contains(address.to_bits()),
+            IpAddr::V6(address) => self.v6.contains(address.to_bits()),
+        }
+    }
+}
+
+/// The first and last address of each network: in order, and without overlaps.
+#[derive(Debug, Default)]
+struct Ranges<T>(Vec<(T, T)>);
+
+impl<T: Copy + Ord> Ranges<T> {
+    fn new(mut ranges: Vec<(T, T)>) -> Self {
         ranges.sort_unstable_by_key(|&(first, last)| (first, std::cmp::Reverse(last)));
         // Two networks are nested or apart, so one that starts inside an earlier one adds nothing.
         ranges.dedup_by(|later, earlier| later.0 <= earlier.1);
-        Self { ranges }
+        Self(ranges)
     }
 
-    #[inline]
-    pub(crate) fn contains(&self, address: IpAddr) -> bool {
-        let address = number(address);
-        let candidate = self.ranges.partition_point(|&(_, last)| last < address);
-        self.ranges.get(candidate).is_some_and(|&(first, _)| first <= address)
+    #[inline(always)]
+    fn contains(&self, address: T) -> bool {
+        let candidate = self.0.partition_point(|&(_, last)| last < address);
+        self.0.get(candidate).is_some_and(|&(first, _)| first <= address)
     }
 }

@@ -4,23 +4,35 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode;
 
-/// Splits off the first segment that is not empty.
-#[inline]
-pub(crate) fn next_segment(path: &[u8]) -> Option<(&[u8], &[u8])> {
-    let path = &path[path.iter().position(|&byte| byte != b'/')?..];
-    Some(path.split_at(path.iter().position(|&byte| byte == b'/').unwrap_or(path.len())))
-}
+use crate::segment::Segments;
 
 #[inline]
 pub(crate) fn decode(segment: &[u8]) -> Cow<'_, [u8]> {
     if segment.contains(&b'%') { percent_decode(segment).into() } else { segment.into() }
 }
 
-/// Whether the path has no escape, dot segment or suffix, and so only one reading.
-#[inline]
-pub(crate) fn is_plain(path: &[u8]) -> bool {
-    // No early exit, so that the loop is vectorised.
-    !path.iter().fold(false, |found, &byte| found | (byte == b'%') | (byte == b'.'))
+/// How many readings a path may have.
+pub(crate) enum Shape {
+    /// No escape and no dot: one.
+    Plain,
+    /// Dots, of which none starts a segment: with and without a suffix.
+    Dotted,
+    /// Escapes, or what may be a dot segment.
+    Ambiguous,
+}
+
+impl Shape {
+    #[inline]
+    pub(crate) fn of(path: &[u8]) -> Self {
+        let mut shape = Self::Plain;
+        for at in memchr::memchr2_iter(b'%', b'.', path) {
+            if path[at] == b'%' || at == 0 || path[at - 1] == b'/' {
+                return Self::Ambiguous;
+            }
+            shape = Self::Dotted;
+        }
+        shape
+    }
 }
 
 /// The path with its dot segments resolved, if it has any. An empty segment may or may not absorb a `..`.
@@ -48,7 +60,7 @@ pub(crate) fn without_suffix(path: &[u8]) -> Option<usize> {
 
 /// The decoded segment at `index`, or with `rest` all from there on.
 pub(crate) fn capture(path: &[u8], index: usize, rest: bool) -> Cow<'_, [u8]> {
-    let mut segments = path.split(|&byte| byte == b'/').filter(|segment| !segment.is_empty());
+    let mut segments = Segments::of(path).map(|segment| segment.bytes);
     let mut value = decode(segments.nth(index).unwrap_or_default());
     while rest && let Some(segment) = segments.next() {
         value.to_mut().push(b'/');

@@ -1,21 +1,22 @@
 //! From a request to the limits that it is held to.
 
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 
 use catraca_core::{KeyBuf, Quota};
 use smallvec::SmallVec;
 
-use crate::client::Client;
+
 use crate::compile::Compiled;
 use crate::field::FieldId;
 use crate::key;
 use crate::limits::Caller;
-use crate::matching::{Hit, Hits};
+use crate::matching::{Hit, Readings};
 use crate::overrides::Overrides;
 use crate::reader::{Reader, Site};
 use crate::request::RequestView;
 use crate::rule::{Condition, Cost, Rule};
+use crate::selection::{Selection, is_first};
 use crate::value::Value;
 
 /// What one rule asks of one request.
@@ -89,76 +90,7 @@ pub(crate) enum Skip {
     Unmet(Condition),
 }
 
-/// What the exemptions and the blocked networks say of a request.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Standing {
-    Limited,
-    SwitchedOff,
-    ExemptAddress,
-    ExemptRoute,
-    Blocked,
-}
-
-/// True for the first caller only.
-fn is_first(flag: &AtomicBool) -> bool {
-    !flag.load(Ordering::Relaxed) && !flag.swap(true, Ordering::Relaxed)
-}
-
 impl Compiled {
-    #[inline(always)]
-    pub(crate) fn plan(&self, request: &impl RequestView, scope: Scope<'_>, claims: &mut Claims) -> Result<(), Halt> {
-        let client = self.clients.find(request);
-        match self.standing(request, client) {
-            Standing::Limited => {}
-            Standing::Blocked => return Err(Rejection::Blocked.into()),
-            Standing::SwitchedOff | Standing::ExemptAddress | Standing::ExemptRoute => return Ok(()),
-        }
-        let address = client.map(|client| client.address);
-        let mut buffer = Hits::new();
-        let (hits, readings) = self.matcher.find(request, &mut buffer);
-        for (done, hit) in hits.iter().enumerate() {
-            let rule = &self.rules[hit.rule()];
-            match address {
-                Some(address)
-                    if rule.is_plain
-                        && scope.charged.is_empty()
-                        && scope.overrides.is_none()
-                        && readings.is_single() =>
-                {
-                    self.clients.push_key(address, &mut push_claim(claims, hit.rule(), rule, request.cost()).key);
-                }
-                _ => {
-                    let reader = Reader::new(request, &readings, &self.fields, self.max_body_bytes);
-                    return Planner { policy: self, reader, address, hits, scope }.claim_all(&hits[done..], claims);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    pub(crate) fn standing(&self, request: &impl RequestView, client: Option<Client>) -> Standing {
-        if !self.is_enabled {
-            return Standing::SwitchedOff;
-        }
-        if let Some(client) = client {
-            if self.exempt_ips.contains(client.address) && self.clients.is_certain(client, request) {
-                if client.address.is_loopback() && is_first(&self.warned_of_loopback) {
-                    tracing::warn!(
-                        "a loopback client is exempt from every limit; if it is a proxy, make it send \
-                         X-Forwarded-For and add it to client_ip.trusted_proxies"
-                    );
-                }
-                return Standing::ExemptAddress;
-            }
-            if self.blocked_ips.contains(client.address) && !self.spec.shadow {
-                return Standing::Blocked;
-            }
-        }
-        let is_exempt = self.exempt_routes.iter().any(|route| route.matches_exactly(request.method(), request.path()));
-        if is_exempt { Standing::ExemptRoute } else { Standing::Limited }
-    }
-
     /// A rule whose limit depends on the plan or the account must wait for authentication.
     fn is_for_edge(&self, rule: &Rule, scope: Scope<'_>) -> bool {
         let needs_caller = |&index: &usize| {
@@ -173,11 +105,11 @@ impl Compiled {
 }
 
 pub(crate) struct Planner<'a, R> {
-    pub(crate) policy: &'a Compiled,
-    pub(crate) reader: Reader<'a, R>,
-    pub(crate) address: Option<IpAddr>,
-    pub(crate) hits: &'a [Hit],
-    pub(crate) scope: Scope<'a>,
+    policy: &'a Compiled,
+    reader: Reader<'a, R>,
+    address: Option<IpAddr>,
+    hits: &'a [Hit],
+    scope: Scope<'a>,
 }
 
 /// The key is left to be built in place, since it is large to move.
@@ -189,14 +121,31 @@ fn push_claim<'c>(claims: &'c mut Claims, index: usize, rule: &Rule, cost: u64) 
 }
 
 impl<'a, R: RequestView> Planner<'a, R> {
-    #[inline(never)]
-    fn claim_all(&mut self, hits: &[Hit], claims: &mut Claims) -> Result<(), Halt> {
+    #[inline(always)]
+    pub(crate) fn new(selection: &'a Selection<'a>, request: &'a R, scope: Scope<'a>) -> Self {
+        let Selection { policy, address, ref matches, .. } = *selection;
+        let readings = matches.as_ref().map_or(Readings::NONE, |matches| &matches.readings);
+        let reader = Reader::new(request, readings, &policy.fields, policy.max_body_bytes);
+        Self { policy, reader, address, hits: selection.hits(), scope }
+    }
+
+    #[inline(always)]
+    pub(crate) fn claim_all(&mut self, claims: &mut Claims) -> Result<(), Halt> {
         let (policy, scope) = (self.policy, self.scope);
-        for &hit in hits {
+        for &hit in self.hits {
             let rule = &policy.rules[hit.rule()];
-            if scope.charged.binary_search(&hit.rule()).is_ok()
-                || (scope.address_only && !policy.is_for_edge(rule, scope))
-            {
+            if scope.charged.binary_search(&hit.rule()).is_ok() {
+                continue;
+            }
+            if let (true, Some(address), None) = (rule.is_plain, self.address, scope.overrides) {
+                // Several readings of the path may select it.
+                if claims.last().is_none_or(|last| last.rule != hit.rule()) {
+                    let claim = push_claim(claims, hit.rule(), rule, self.reader.request.cost());
+                    claim.key.push(policy.clients.key(address));
+                }
+                continue;
+            }
+            if scope.address_only && !policy.is_for_edge(rule, scope) {
                 continue;
             }
             match self.claim(hit, claims) {
@@ -209,7 +158,7 @@ impl<'a, R: RequestView> Planner<'a, R> {
     }
 
     /// Adds the claim of a rule that matched, or says why it has none.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn claim(&mut self, hit: Hit, claims: &mut Claims) -> Result<Option<Skip>, Halt> {
         let rule = &self.policy.rules[hit.rule()];
         let site = Site { hit, route: rule.routes.get(hit.route()) };
@@ -295,7 +244,7 @@ impl<'a, R: RequestView> Planner<'a, R> {
 
     #[inline]
     fn push_address(&self, key: &mut KeyBuf) -> Result<(), Halt> {
-        self.policy.clients.push_key(self.address.ok_or(Rejection::NoPeer)?, key);
+        key.push(self.policy.clients.key(self.address.ok_or(Rejection::NoPeer)?));
         Ok(())
     }
 

@@ -14,7 +14,8 @@ use crate::environment::Environment;
 use crate::limits::Caller;
 use crate::load;
 use crate::overrides::Overrides;
-use crate::plan::{Claim, Claims, Halt, Scope, Standing};
+use crate::plan::{Claim, Claims, Halt, Scope};
+use crate::selection::{Selection, Standing};
 use crate::problem::{Origin, PolicyError, quoted, suggest};
 use crate::request::RequestView;
 use crate::retry::RetryProfile;
@@ -163,13 +164,25 @@ impl Policy {
     /// Adds to `claims`, which starts empty, what the rules ask of a request. An exempt one has no claims.
     #[inline(always)]
     pub fn plan(&self, request: &impl RequestView, scope: Scope<'_>, claims: &mut Claims) -> Result<(), Halt> {
-        self.0.plan(request, scope, claims)
+        self.select(request).claim(request, scope, claims)
+    }
+
+    /// The first half of [`plan`](Self::plan), after which a caller may take a short cut.
+    #[inline(always)]
+    pub fn select<'a>(&'a self, request: &'a impl RequestView) -> Selection<'a> {
+        Selection::new(&self.0, request)
     }
 
     /// Sums up the store's verdicts, one for each claim.
     #[inline(always)]
     pub fn ruling(&self, claims: &[Claim], verdicts: &[Verdict]) -> Ruling {
-        Ruling::new(self.rules(), claims, verdicts)
+        Ruling::new(self.rules(), claims.iter().zip(verdicts).map(|(claim, verdict)| (claim.rule, &claim.quota, verdict)))
+    }
+
+    /// The same for a request that met one rule, at the rule's own quota.
+    #[inline(always)]
+    pub fn ruling_of(&self, rule: usize, verdict: &Verdict) -> Ruling {
+        Ruling::new(self.rules(), [(rule, &self.rules()[rule].quota, verdict)])
     }
 
     /// The status of the response, if the ruling refuses.

@@ -80,7 +80,7 @@ impl<'a> Request<'a> {
     /// A request for `target`: a path, with or without a query.
     #[inline]
     pub fn new(method: &'a str, target: &'a str) -> Self {
-        let mark = target.bytes().position(|byte| byte == b'?');
+        let mark = memchr::memchr(b'?', target.as_bytes());
         let (path, query) = mark.map_or((target, ""), |mark| (&target[..mark], &target[mark + 1..]));
         let (headers, attrs) = (SmallVec::new(), SmallVec::new());
         Self { method, path, query, peer: None, headers, attrs, body: &[], operation: None, cost: 1 }

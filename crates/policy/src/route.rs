@@ -3,31 +3,10 @@
 use std::fmt;
 
 use crate::path;
-use crate::problem::{quoted, suggest};
+use crate::method::Method;
+use crate::problem::quoted;
 
 const MAX_SEGMENTS: usize = 32;
-
-const METHODS: [&str; 19] = [
-    "GET",
-    "POST",
-    "PUT",
-    "PATCH",
-    "DELETE",
-    "HEAD",
-    "OPTIONS",
-    "TRACE",
-    "CONNECT",
-    "QUERY",
-    "PROPFIND",
-    "PROPPATCH",
-    "MKCOL",
-    "COPY",
-    "MOVE",
-    "LOCK",
-    "UNLOCK",
-    "REPORT",
-    "PURGE",
-];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Segment {
@@ -35,17 +14,6 @@ pub(crate) enum Segment {
     Literal(Box<[u8]>),
     One(Box<str>),
     Rest(Box<str>),
-}
-
-/// The method of a route. `None` stands for any.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Method(Option<&'static str>);
-
-impl Method {
-    #[inline]
-    pub(crate) fn includes(self, sent: &str) -> bool {
-        self.0.is_none_or(|own| own.eq_ignore_ascii_case(sent) || (own == "GET" && sent.eq_ignore_ascii_case("HEAD")))
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,8 +28,8 @@ pub(crate) struct Route {
 impl Route {
     pub(crate) fn parse(text: &str, prefix: &str) -> Result<Self, String> {
         let (method, path) = match text.split_whitespace().collect::<Vec<_>>()[..] {
-            [path] if path.starts_with('/') => (None, path),
-            [method, path] if path.starts_with('/') => (Some(parse_method(method)?), path),
+            [path] if path.starts_with('/') => (Method::ANY, path),
+            [method, path] if path.starts_with('/') => (Method::parse(method)?, path),
             _ => return Err(format!(r#"{} is not a route; write one such as "POST /users/{{id}}""#, quoted(text))),
         };
         if path.contains(['?', '#']) {
@@ -76,7 +44,7 @@ impl Route {
         if segments.iter().rev().skip(1).any(|segment| matches!(segment, Segment::Rest(_))) {
             return Err(format!("in {}, {{*name}} takes the rest of the path, so put it last", quoted(text)));
         }
-        let route = Self { method: Method(method), segments, has_captures: written.contains('{'), written };
+        let route = Self { method, segments, has_captures: written.contains('{'), written };
         let mut captures = route.segments.iter().enumerate().filter_map(|(at, segment)| Some((at, segment.name()?)));
         match captures.find(|&(at, name)| route.capture(name).is_some_and(|(first, _)| first != at)) {
             Some((_, name)) => Err(format!("{} captures {} twice; rename one", quoted(text), quoted(name))),
@@ -94,8 +62,8 @@ impl Route {
     #[inline]
     pub(crate) fn matches_exactly(&self, method: &str, path: &str) -> bool {
         (if self.has_captures { self.fills_captures(path) } else { self.written == path })
-            && self.method.includes(method)
-    }
+            && self.method.includes(Method::of_request(method))
+ }
 
     fn fills_captures(&self, path: &str) -> bool {
         let mut sent = path.split('/');
@@ -116,12 +84,12 @@ impl Route {
 
     /// The method and path of one request that it matches.
     pub(crate) fn example(&self) -> (&'static str, String) {
-        (self.method.0.unwrap_or("GET"), self.written.clone())
+        (self.method.name().unwrap_or("GET"), self.written.clone())
     }
 
     /// Whether every request that `other` matches is matched by this route too.
     pub(crate) fn covers(&self, other: &Self) -> bool {
-        if !other.method.0.map_or(self.method.0.is_none(), |method| self.method.includes(method)) {
+        if !self.method.includes(other.method) {
             return false;
         }
         let mut theirs = other.segments.iter();
@@ -139,7 +107,7 @@ impl Route {
 
 impl fmt::Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.method.0 {
+        match self.method.name() {
             Some(method) => write!(f, "{method} {}", self.written),
             None => f.write_str(&self.written),
         }
@@ -153,11 +121,6 @@ impl Segment {
             Self::One(name) | Self::Rest(name) => Some(name),
         }
     }
-}
-
-fn parse_method(text: &str) -> Result<&'static str, String> {
-    let known = METHODS.into_iter().find(|known| known.eq_ignore_ascii_case(text));
-    known.ok_or_else(|| format!("{} is not an HTTP method; {}", quoted(text), suggest(text, METHODS)))
 }
 
 fn parse_segment(text: &str) -> Result<Segment, String> {

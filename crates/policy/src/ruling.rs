@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use catraca_core::{NEVER, Outcome, Verdict};
+use catraca_core::{NEVER, Outcome, Quota, Verdict};
 
-use crate::plan::{Claim, Rejection};
+use crate::plan::Rejection;
 use crate::rule::Rule;
 
 /// One rule's counter, as it stands after a decision.
@@ -23,9 +23,9 @@ pub struct Gauge {
 
 impl Gauge {
     #[inline(always)]
-    pub(crate) fn new(claim: &Claim, verdict: &Verdict) -> Self {
-        let (limit, period) = (claim.quota.count(), claim.quota.period_ticks());
-        Self { rule: claim.rule, remaining: verdict.remaining, limit, period, reset: verdict.reset }
+    pub(crate) fn new(rule: usize, quota: &Quota, verdict: &Verdict) -> Self {
+        let (limit, period) = (quota.count(), quota.period_ticks());
+        Self { rule, remaining: verdict.remaining, limit, period, reset: verdict.reset }
     }
 }
 
@@ -65,14 +65,14 @@ impl From<Rejection> for Ruling {
 
 impl Ruling {
     #[inline(always)]
-    pub(crate) fn new(rules: &[Rule], claims: &[Claim], verdicts: &[Verdict]) -> Self {
+    pub(crate) fn new<'a>(rules: &[Rule], verdicts: impl IntoIterator<Item = (usize, &'a Quota, &'a Verdict)>) -> Self {
         let mut ruling = Self::default();
         let (mut refused, mut longest) = (None, 0);
-        for (claim, verdict) in claims.iter().zip(verdicts) {
-            let rule = &rules[claim.rule];
+        for (index, quota, verdict) in verdicts {
+            let rule = &rules[index];
             let refuses = !verdict.outcome.is_allowed();
             if rule.is_shadow {
-                ruling.shadowed = ruling.shadowed.or(refuses.then_some(claim.rule));
+                ruling.shadowed = ruling.shadowed.or(refuses.then_some(index));
                 continue;
             }
             longest = verdict.wait.max(longest);
@@ -80,12 +80,12 @@ impl Ruling {
                 continue;
             }
             if refuses || ruling.tightest.is_none_or(|(_, least)| verdict.remaining < least) {
-                ruling.tightest = Some((claim.rule, verdict.remaining));
+                ruling.tightest = Some((index, verdict.remaining));
             }
             if refuses
                 || (rule.is_advertised && ruling.advertised.is_none_or(|least| verdict.remaining < least.remaining))
             {
-                ruling.advertised = Some(Gauge::new(claim, verdict));
+                ruling.advertised = Some(Gauge::new(index, quota, verdict));
             }
             refused = refuses.then_some(verdict.outcome);
         }

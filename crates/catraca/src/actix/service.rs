@@ -49,7 +49,7 @@ where
 fn pass_now(layer: &GateLayer, request: &ServiceRequest) -> Option<Passage> {
     let (head, extensions) = (request.head(), request.extensions());
     let view = View::new(layer, head, view::peer(layer, head, &extensions), extensions.get(), Payload::Unread);
-    layer.checkpoint.pass_now(&view, extensions.get())
+    layer.checkpoint.pass_now(&view, || extensions.get())
 }
 
 async fn pass(layer: &GateLayer, request: &mut ServiceRequest) -> Passage {

@@ -1,12 +1,17 @@
 use std::collections::HashMap;
 
 use catraca_core::{Charge, Name};
-use catraca_policy::{Claim, Policy};
+use catraca_policy::{Claim, Policy, Rule};
+use catraca_store::{Lane, LocalStore, ShardedStore};
 
 /// A policy, with all that a gate works out from it ahead of requests.
 pub(crate) struct Active {
     pub(crate) policy: Policy,
     names: Vec<Name>,
+    /// The gate's store, if it is the default one. A call through its own type can be inlined.
+    pub(super) sharded: Option<ShardedStore>,
+    /// On that store, for each rule whose verdict is all that a request needs.
+    lanes: Vec<Option<Lane>>,
     /// Tells this gate's rules from those of another gate of the same name.
     pub(super) gate_id: u64,
     by_id: HashMap<u64, usize>,
@@ -17,13 +22,20 @@ pub(crate) struct Active {
 }
 
 impl Active {
-    pub(super) fn new(gate: &str, gate_id: u64, policy: Policy) -> Self {
+    pub(super) fn new(gate: &str, gate_id: u64, sharded: Option<ShardedStore>, policy: Policy) -> Self {
         if !policy.is_enabled() {
             let variable = policy.spec().enabled_env.as_deref();
             tracing::warn!(gate, variable, "the policy is switched off, so nothing is limited");
         }
+        let names: Vec<Name> = policy.rules().iter().map(|rule| Name::rule(gate, rule.name())).collect();
+        let lane = |(rule, name): (&Rule, &Name)| {
+            let is_bare = !rule.is_shadow() && rule.ban().is_none() && !rule.counts_by_status();
+            sharded.as_ref().filter(|_| is_bare).map(|store| store.lane(name, &rule.quota()))
+        };
         let mut active = Self {
-            names: policy.rules().iter().map(|rule| Name::rule(gate, rule.name())).collect(),
+            lanes: policy.rules().iter().zip(&names).map(lane).collect(),
+            names,
+            sharded,
             gate_id,
             by_id: HashMap::new(),
             #[cfg(feature = "metrics")]
@@ -41,6 +53,11 @@ impl Active {
         let rule = &self.policy.rules()[claim.rule];
         let charge = Charge::new(&self.names[claim.rule], claim.key.as_key(), claim.quota, claim.cost);
         Charge { shadow: rule.is_shadow(), ban: rule.ban(), ..charge }
+    }
+
+    #[inline(always)]
+    pub(super) fn lane(&self, rule: usize) -> Option<(&ShardedStore, &Name, &Lane)> {
+        Some((self.sharded.as_ref()?, &self.names[rule], self.lanes[rule].as_ref()?))
     }
 
     /// Stands for a rule of this gate by its name, wherever the rule is in the file.

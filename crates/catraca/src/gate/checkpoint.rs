@@ -7,10 +7,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use catraca_policy::{Halt, PolicyError, Rejection, RequestView};
+use catraca_policy::{Halt, PolicyError, Rejection, RequestView, Selection};
 use smallvec::SmallVec;
 
 use super::engine::{Answer, Decided, Reach};
+use super::layer::Uses;
 use super::receipt::Line;
 use super::{Active, Gate, GateDecision, GateReceipt, Settling};
 
@@ -24,7 +25,7 @@ pub(crate) struct Checkpoint {
 
 /// What the layers that a request has passed did with it. It travels with the request.
 ///
-/// Even a gate with one layer needs it: that layer can be cloned, and put both on a router and on one nested in it.
+/// Even one layer may need it: it can be put both on a router and on one nested in it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ledger {
     /// The rules that were dealt with, and the ids of shadow gates that have reported on the address.
@@ -91,18 +92,42 @@ impl Checkpoint {
         self.operation.as_deref()
     }
 
+    #[inline(always)]
+    pub(super) fn uses(&self) -> &Uses {
+        &self.gate.0.layer_uses
+    }
+
     pub(crate) fn max_body_bytes(&self) -> usize {
         self.gate.active().policy.max_body_bytes()
     }
 
     /// `None`, with nothing charged, if it takes a wait for the body or the store.
-    #[inline]
-    pub(crate) fn pass_now(&self, request: &impl RequestView, outer: Option<&Ledger>) -> Option<Passage> {
-        let (store, active) = (self.gate.0.store.local()?, &*self.gate.active());
+    #[inline(always)]
+    pub(crate) fn pass_now<'a>(&self, request: &impl RequestView, outer: impl FnOnce() -> Option<&'a Ledger>) -> Option<Passage> {
+        if !self.gate.is_local() {
+            return None;
+        }
+        let (active, may_stack, exposes) = (&*self.gate.active(), self.uses().may_stack(), self.exposes_decisions());
+        let (selection, outer) = (active.policy.select(request), (may_stack || exposes).then(outer).flatten());
+        let plain = (outer.is_none() && !exposes).then(#[inline(always)] || self.gate.decide_plain(active, request, &selection));
+        let Some(plain) = plain.flatten() else { return self.pass_selected(active, request, &selection, outer) };
+        let mut ledger = may_stack.then(Ledger::default);
+        if let Some(ledger) = &mut ledger {
+            ledger.rule_ids.push(active.rule_id(plain.rule));
+        }
+        if plain.is_allowed() && !active.policy.advertises() {
+            return Some(Passage::Allowed { ledger, headers: None, awaits_status: None });
+        }
+        Some(self.passage(active, plain.answer(active), Notes { ledger, ..Notes::default() }, None, false))
+    }
+
+    #[inline(never)]
+    fn pass_selected(&self, active: &Arc<Active>, request: &impl RequestView, selection: &Selection<'_>, outer: Option<&Ledger>) -> Option<Passage> {
+        let store = self.gate.0.store.local()?;
         let (charged, mut notes) = (charged_rules(active, outer), Notes::default());
         let answer = self.check_peer(active, request).and_then(|()| {
             let note = |decided: Decided<'_>| self.record(active, outer, decided, &mut notes);
-            self.gate.answer_now(store, active, request, self.reach(active, outer, &charged), note)
+            self.gate.answer_now(store, active, request, selection, self.reach(active, outer, &charged), note)
         });
         let answer = known(answer)?;
         self.settle_refusal(active, &answer, &mut notes);
@@ -147,11 +172,11 @@ impl Checkpoint {
 
     #[inline]
     fn record(&self, active: &Active, outer: Option<&Ledger>, decided: Decided<'_>, notes: &mut Notes) {
-        let ledger = notes.ledger.insert(outer.cloned().unwrap_or_default());
-        for claim in decided.claims {
-            ledger.rule_ids.push(active.rule_id(claim.rule));
-            notes.awaits_status |= active.policy.rules()[claim.rule].counts_by_status();
+        if self.uses().may_stack() {
+            let ledger = notes.ledger.insert(outer.cloned().unwrap_or_default());
+            decided.claims.iter().for_each(|claim| ledger.rule_ids.push(active.rule_id(claim.rule)));
         }
+        notes.awaits_status = decided.claims.iter().any(|claim| active.policy.rules()[claim.rule].counts_by_status());
         if notes.awaits_status || self.exposes_decisions() {
             notes.lines = Line::all(decided);
         }
@@ -184,14 +209,14 @@ impl Checkpoint {
         let Notes { mut ledger, lines, awaits_status } = notes;
         // The innermost headers stand, so leave them to an outer layer of this gate whose rule has less left.
         let mut headers = None;
-        if let (true, Some(ledger), Some(gauge)) = (active.policy.advertises(), &mut ledger, &answer.ruling.advertised)
-            && !(is_inner && ledger.advertised.is_some_and(|outer| outer <= gauge.remaining))
+        if let (true, Some(gauge)) = (active.policy.advertises(), &answer.ruling.advertised)
+            && !(is_inner && outer.and_then(|outer| outer.advertised).is_some_and(|outer| outer <= gauge.remaining))
         {
-            ledger.advertised = Some(gauge.remaining);
+            ledger.iter_mut().for_each(|ledger| ledger.advertised = Some(gauge.remaining));
             headers = Some(decision());
         }
         let outer_ledger = || outer.cloned().unwrap_or_default();
-        if self.gate.0.observers.is_on() && active.policy.spec().shadow {
+        if self.gate.0.observers.is_on() && active.policy.spec().shadow && self.uses().may_stack() {
             ledger.get_or_insert_with(outer_ledger).rule_ids.push(active.gate_id);
         }
         let receipt = if self.exposes_decisions() {

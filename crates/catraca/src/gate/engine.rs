@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use catraca_core::{Charge, Outcome, Verdict};
-use catraca_policy::{Claim, Claims, Halt, Rejection, RequestView, Ruling, Scope};
+use catraca_policy::{Claim, Claims, Halt, Rejection, RequestView, Ruling, Scope, Selection};
 use catraca_store::LocalStore;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{Active, Gate};
 use crate::shared::Origin;
@@ -53,33 +53,21 @@ impl Gate {
     #[inline]
     pub(super) fn answer_now(
         &self,
-        store: &dyn LocalStore,
-        active: &Active,
-        request: &impl RequestView,
+        store: &dyn LocalStore, active: &Active, request: &impl RequestView, selection: &Selection<'_>,
         reach: Reach<'_>,
         observe: impl FnOnce(Decided<'_>),
     ) -> Result<Answer, Halt> {
         let mut claims = Claims::new();
-        self.plan(active, request, reach, &mut claims)?;
-        let mode = active.policy.charging().into();
+        self.claim(active, request, selection, reach, &mut claims)?;
+        if claims.is_empty() {
+            return Ok(Answer::default());
+        }
+        let (mut charges, mut verdicts) = (PerClaim::new(), PerClaim::new());
+        prepare(active, &claims, &mut charges, &mut verdicts);
         let started = self.start_timer();
-        let conclude = |verdicts: &[Verdict]| {
-            self.stop_timer(started);
-            self.conclude(active, request, Decided { claims: &claims, verdicts, origin: Origin::Store }, observe)
-        };
-        Ok(match &claims[..] {
-            [] => Answer::default(),
-            [only] => {
-                let mut verdict = [Verdict::default()];
-                store.decide_now(&[active.charge(only)], mode, &mut verdict);
-                conclude(&verdict)
-            }
-            several => {
-                let (charges, mut verdicts) = charges(active, several);
-                store.decide_now(&charges, mode, &mut verdicts);
-                conclude(&verdicts)
-            }
-        })
+        store.decide_now(&charges, active.policy.charging().into(), &mut verdicts);
+        self.stop_timer(started);
+        Ok(self.conclude(active, request, Decided { claims: &claims, verdicts: &verdicts, origin: Origin::Store }, observe))
     }
 
     /// Answers from any store.
@@ -91,14 +79,15 @@ impl Gate {
         observe: impl FnOnce(Decided<'_>),
     ) -> Result<Answer, Halt> {
         if let Some(store) = self.0.store.local() {
-            return self.answer_now(store, active, request, reach, observe);
+            return self.answer_now(store, active, request, &active.policy.select(request), reach, observe);
         }
         let mut claims = Claims::new();
         self.plan(active, request, reach, &mut claims)?;
         if claims.is_empty() {
             return Ok(Answer::default());
         }
-        let (charges, mut verdicts) = charges(active, &claims);
+        let (mut charges, mut verdicts) = (PerClaim::new(), PerClaim::new());
+ prepare(active, &claims, &mut charges, &mut verdicts);
         let on_failure = |index: usize| active.policy.rules()[claims[index].rule].failure_mode();
         let started = self.start_timer();
         let origin = self.0.store.decide(&charges, active.policy.charging().into(), on_failure, &mut verdicts).await;
@@ -112,11 +101,15 @@ impl Gate {
         active: &Active,
         request: &impl RequestView,
         reach: Reach<'_>,
-        claims: &mut Claims,
-    ) -> Result<(), Halt> {
+        claims: &mut Claims, ) -> Result<(), Halt> {
+        self.claim(active, request, &active.policy.select(request), reach, claims)
+    }
+
+    #[inline]
+    fn claim(&self, active: &Active, request: &impl RequestView, selection: &Selection<'_>, reach: Reach<'_>, claims: &mut Claims) -> Result<(), Halt> {
         let overrides = self.0.has_overrides.load(Ordering::Acquire).then(|| self.0.overrides.read());
         let scope = Scope { address_only: reach.address_only, charged: reach.charged, overrides: overrides.as_deref() };
-        let planned = active.policy.plan(request, scope, claims);
+        let planned = selection.claim(request, scope, claims);
         // A hook may set a limit.
         drop(overrides);
         match planned {
@@ -170,7 +163,11 @@ impl Gate {
     }
 }
 
-#[inline]
-fn charges<'a>(active: &'a Active, claims: &'a [Claim]) -> (PerClaim<Charge<'a>>, PerClaim<Verdict>) {
-    (claims.iter().map(|claim| active.charge(claim)).collect(), smallvec![Verdict::default(); claims.len()])
+/// Fills the lists in place, since they are large to move.
+#[inline(always)]
+fn prepare<'a>(active: &'a Active, claims: &'a [Claim], charges: &mut PerClaim<Charge<'a>>, verdicts: &mut PerClaim<Verdict>) {
+    for claim in claims {
+        charges.push(active.charge(claim));
+        verdicts.push(Verdict::default());
+    }
 }

@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use catraca_policy::{Peer, PolicyError};
 
@@ -9,7 +10,7 @@ use super::{Checkpoint, Gate};
 ///
 /// It takes the peer from [`with_peer`](Self::with_peer), from a [`Peer`] among the request's extensions, or from the
 /// server: in axum, `ConnectInfo<SocketAddr>`. Without one, it answers 500 and logs why.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct GateLayer {
     pub(crate) checkpoint: Arc<Checkpoint>,
     pub(crate) peer: Option<Peer>,
@@ -44,12 +45,44 @@ impl Gate {
 
 impl GateLayer {
     fn new(checkpoint: Checkpoint) -> Self {
+        checkpoint.uses().add();
         Self { checkpoint: Arc::new(checkpoint), peer: None }
+    }
+
+    /// A copy for a service that is being cloned. That stacks nothing.
+    #[inline]
+    pub(crate) fn share(&self) -> Self {
+        Self { checkpoint: Arc::clone(&self.checkpoint), peer: self.peer }
     }
 
     /// This layer for one connection, where you accept connections yourself, or for a Unix socket.
     #[must_use]
     pub fn with_peer(&self, peer: impl Into<Peer>) -> Self {
         Self { peer: Some(peer.into()), ..self.clone() }
+    }
+}
+
+impl Clone for GateLayer {
+    fn clone(&self) -> Self {
+        self.checkpoint.uses().add();
+        self.share()
+    }
+}
+
+/// Counts the layers that a gate has made, and their clones, of which each service that is wrapped takes one.
+#[derive(Default)]
+pub(super) struct Uses(AtomicU64);
+
+impl Uses {
+    fn add(&self) {
+        if !self.may_stack() {
+            self.0.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// False while one layer wraps one service, so that no request can meet the gate twice.
+    #[inline(always)]
+    pub(super) fn may_stack(&self) -> bool {
+        self.0.load(Relaxed) > 2
     }
 }

@@ -10,6 +10,7 @@ mod engine;
 mod layer;
 #[cfg(feature = "metrics")]
 mod meters;
+mod plain;
 mod receipt;
 mod refusal;
 mod reload;
@@ -18,11 +19,12 @@ mod schedule;
 mod settling;
 mod watch;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use catraca_policy::{Halt, LimitSpec, Overrides, Policy, PolicyError, RequestView, Subject};
+use catraca_policy::{LimitSpec, Overrides, Policy, PolicyError, RequestView, Subject};
 use catraca_store::{ShardedStore, Store};
 use parking_lot::{Mutex, RwLock};
 
@@ -64,7 +66,8 @@ pub struct Gate(Arc<Inner>);
 struct Inner {
     name: Box<str>,
     store: Shared,
-    current: Current,
+ is_local: bool,
+ current: Current,
     overrides: RwLock<Overrides>,
     /// Spares requests the lock while no limit is set at run time.
     has_overrides: AtomicBool,
@@ -72,6 +75,8 @@ struct Inner {
     operations: Mutex<Operations>,
     observers: Observers,
     exposes_decisions: AtomicBool,
+    #[cfg(any(feature = "tower", feature = "actix"))]
+    layer_uses: layer::Uses,
     warned_of_peer: AtomicBool,
 }
 
@@ -84,15 +89,19 @@ impl Gate {
     /// A gate on any store. Gates of the same name on one store share their counters.
     pub fn with_store(name: &str, policy: Policy, store: impl Store) -> Self {
         static GATES: AtomicU64 = AtomicU64::new(0);
-        Self(Arc::new(Inner {
-            name: name.into(),
-            store: Shared::new(name, store),
-            current: Current::new(Active::new(name, GATES.fetch_add(1, Ordering::Relaxed), policy)),
+        let sharded = (&store as &dyn Any).downcast_ref().cloned();
+ Self(Arc::new(Inner {
+ name: name.into(),
+            is_local: store.as_local().is_some(),
+ store: Shared::new(name, store),
+            current: Current::new(Active::new(name, GATES.fetch_add(1, Ordering::Relaxed), sharded, policy)),
             overrides: RwLock::default(),
             has_overrides: AtomicBool::new(false),
             operations: Mutex::default(),
             observers: Observers::default(),
             exposes_decisions: AtomicBool::new(false),
+    #[cfg(any(feature = "tower", feature = "actix"))]
+    layer_uses: layer::Uses::default(),
             warned_of_peer: AtomicBool::new(false),
         }))
     }
@@ -102,6 +111,12 @@ impl Gate {
         self.0.current.get()
     }
 
+    /// Whether the store is in this process.
+    #[inline]
+    fn is_local(&self) -> bool {
+        self.0.is_local
+    }
+
     /// The policy in force.
     pub fn policy(&self) -> Policy {
         self.active().policy.clone()
@@ -109,6 +124,9 @@ impl Gate {
 
     /// Decides a request, and charges it if it passes.
     pub async fn decide(&self, request: &impl RequestView) -> GateDecision {
+        if self.is_local() && let Some(decision) = self.decide_now(request) {
+            return decision;
+        }
         let active = Arc::clone(&self.active());
         let answer = self.answer(&active, request, Reach::default(), |_| {}).await;
         GateDecision::new(active, answer.unwrap_or_else(Answer::from))
@@ -120,8 +138,15 @@ impl Gate {
     #[inline]
     pub fn decide_now(&self, request: &impl RequestView) -> Option<GateDecision> {
         let active = &*self.active();
-        let answer: Result<_, Halt> = self.answer_now(self.0.store.local()?, active, request, Reach::default(), |_| {});
-        Some(GateDecision::new(Arc::clone(active), answer.unwrap_or_else(Answer::from)))
+        let selection = active.policy.select(request);
+        let answer = match self.decide_plain(active, request, &selection) {
+            Some(plain) => plain.answer(active),
+            None => {
+                let store = self.0.store.local()?;
+                self.answer_now(store, active, request, &selection, Reach::default(), |_| {}).unwrap_or_else(Answer::from)
+            }
+        };
+        Some(GateDecision::new(Arc::clone(active), answer))
     }
 
     /// Gives one account or key its own limit under a rule, in this process. Multiples of the rule follow, and usage

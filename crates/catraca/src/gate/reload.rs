@@ -60,7 +60,8 @@ impl Gate {
             operations.check(&policy)?;
         }
         self.0.overrides.read().check(&policy)?;
-        self.0.current.set(Active::new(&self.0.name, self.active().gate_id, policy));
+        let old = self.active();
+ self.0.current.set(Active::new(&self.0.name, old.gate_id, old.sharded.clone(), policy));
         Ok(())
     }
 

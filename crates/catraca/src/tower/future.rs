@@ -1,5 +1,6 @@
 use std::fmt;
 use std::pin::Pin;
+use std::sync::LazyLock;
 use std::task::{Context, Poll, ready};
 
 use axum::BoxError;
@@ -119,7 +120,7 @@ fn add_headers(GateDecision { active, answer }: &GateDecision, headers: &mut Hea
     active.policy.headers(&answer.ruling, |name, text| {
         let Ok(Entry::Vacant(entry)) = headers.try_entry(active.header_names[name].clone()) else { return };
         let value = match text {
-            HeaderText::Number(number) => HeaderValue::from(number),
+            HeaderText::Number(number) => number_value(number),
             HeaderText::Text(text) => HeaderValue::from_str(&text).expect("a policy escapes what it puts in a header"),
         };
         // Only a map that is full refuses, and the response matters more than this header.
@@ -134,5 +135,24 @@ pub(crate) fn header_name(name: &str) -> HeaderName {
     match USUAL.into_iter().find(|&usual| usual == name) {
         Some(usual) => HeaderName::from_static(usual),
         None => HeaderName::try_from(name).expect("a policy checks its header names"),
+    }
+}
+
+/// A number below 10,000 allocates nothing, and a larger one once, where `HeaderValue::from` does twice.
+#[inline]
+fn number_value(number: u64) -> HeaderValue {
+    static SMALL: LazyLock<String> = LazyLock::new(|| (0..10_000).map(|number| format!("{number:04}")).collect());
+    if number < 10_000 {
+        let (end, digits) = (number as usize * 4 + 4, number.max(1).ilog10() as usize + 1);
+        HeaderValue::from_static(&SMALL[end - digits..end])
+    } else {
+        HeaderValue::from_str(itoa::Buffer::new().format(number)).expect("digits are valid in a header")
+    }
+}
+
+#[test]
+fn numbers_are_written_in_decimal() {
+    for number in (0..10_002).chain([u64::MAX]) {
+        assert_eq!(number_value(number), number.to_string());
     }
 }

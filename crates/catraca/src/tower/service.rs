@@ -12,10 +12,17 @@ use super::{GateLayer, ResponseFuture};
 use crate::gate::Passage;
 
 /// A tower service behind a [`GateLayer`]. It gets, and its caller gets back, axum's [`Body`], which wraps any other.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct GateService<S> {
     pub(super) inner: S,
     pub(super) layer: GateLayer,
+}
+
+impl<S: Clone> Clone for GateService<S> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), layer: self.layer.share() }
+    }
 }
 
 impl<S, In, Out> Service<Request<In>> for GateService<S>
@@ -37,7 +44,7 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let payload = if request.body().is_end_stream() { Payload::Complete(&[]) } else { Payload::Unread };
         let view = View::new(&self.layer, &request, payload);
-        if let Some(passage) = self.layer.checkpoint.pass_now(&view, view.ledger()) {
+        if let Some(passage) = self.layer.checkpoint.pass_now(&view, || view.ledger()) {
             return proceed(&mut self.inner, request, passage);
         }
         // The service that is ready goes with the request, and its clone stays.
