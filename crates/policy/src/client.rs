@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use catraca_core::{Key, KeyRef};
 
+use crate::address::Address;
 use crate::network::{self, Networks};
 use crate::problem::{Findings, Place};
 use crate::request::{Peer, RequestView};
@@ -18,7 +19,7 @@ const PROBES: u32 = 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Client {
-    pub(crate) address: IpAddr,
+    pub(crate) address: Address,
     evidence: Evidence,
 }
 
@@ -65,24 +66,24 @@ impl ClientFinder {
     pub(crate) fn find(&self, request: &impl RequestView) -> Option<Client> {
         match request.peer()? {
             Peer::Ip(peer) => {
-                let address = peer.to_canonical();
+                let address = Address::from(peer);
                 if self.trusted.contains(address) {
                     return Some(self.walk(address, request));
                 }
-                if self.probes.load(Ordering::Relaxed) < PROBES && is_private(address) {
+                if self.probes.load(Ordering::Relaxed) < PROBES && address.is_private() {
                     self.probe(address, request);
                 }
                 Some(Client { address, evidence: Evidence::Peer })
             }
-            Peer::Unix => self.trusts_unix.then(|| self.walk(Ipv4Addr::UNSPECIFIED.into(), request)),
+            Peer::Unix => self.trusts_unix.then(|| self.walk(IpAddr::V4(Ipv4Addr::UNSPECIFIED).into(), request)),
         }
     }
 
-    fn walk(&self, mut hop: IpAddr, request: &impl RequestView) -> Client {
+    fn walk(&self, mut hop: Address, request: &impl RequestView) -> Client {
         for entry in request.header(&self.header).rev().flat_map(|line| line.rsplit(|&byte| byte == b',')) {
             let entry = std::str::from_utf8(entry).ok();
             let node = if self.header == "forwarded" { entry.and_then(forwarded_for) } else { entry };
-            let Some(address) = node.and_then(parse_address) else { break };
+            let Some(address) = node.and_then(parse_address).map(Address::from) else { break };
             if !self.trusted.contains(address) {
                 return Client { address, evidence: Evidence::Forwarded };
             }
@@ -92,12 +93,12 @@ impl ClientFinder {
     }
 
     #[cold]
-    fn probe(&self, peer: IpAddr, request: &impl RequestView) {
+    fn probe(&self, peer: Address, request: &impl RequestView) {
         if !self.is_forwarded(request) {
             self.probes.fetch_add(1, Ordering::Relaxed);
         } else if self.probes.swap(PROBES, Ordering::Relaxed) < PROBES {
             tracing::warn!(
-                %peer,
+                peer = %peer.ip(),
                 "ignoring a forwarding header from a private peer, so all its clients share one address; \
                  if it is your proxy, add it to client_ip.trusted_proxies"
             );
@@ -130,8 +131,8 @@ impl ClientFinder {
 
     /// The part that a client is counted under.
     #[inline(always)]
-    pub(crate) fn key(&self, address: IpAddr) -> AddressKey {
-        AddressKey { address, ipv6_prefix: self.ipv6_prefix }
+    pub(crate) fn key(&self, address: impl Into<Address>) -> AddressKey {
+        AddressKey { address: address.into(), ipv6_prefix: self.ipv6_prefix }
     }
 
     /// Shows a part that [`Self::key`] gave.
@@ -142,27 +143,19 @@ impl ClientFinder {
 }
 
 pub(crate) struct AddressKey {
-    address: IpAddr,
+    address: Address,
     ipv6_prefix: u8,
 }
 
 impl Key for AddressKey {
     #[inline(always)]
     fn with_key<R>(&self, then: impl FnOnce(KeyRef<'_>) -> R) -> R {
-        match self.address {
+        match self.address.v4() {
+            Some(address) => address.with_key(then),
+            None if self.ipv6_prefix == 64 => Ipv6Addr::from_bits(self.address.0).with_key(then),
             // A key's own IPv6 parts are always a /64. No other part of ours is an integer.
-            IpAddr::V6(address) if self.ipv6_prefix != 64 => {
-                (address.to_bits() & (u128::MAX << (128 - self.ipv6_prefix))).with_key(then)
-            }
-            address => address.with_key(then),
+            None => (self.address.0 & (u128::MAX << (128 - self.ipv6_prefix))).with_key(then),
         }
-    }
-}
-
-fn is_private(address: IpAddr) -> bool {
-    match address {
-        IpAddr::V4(address) => address.is_private() || address.is_loopback() || address.is_link_local(),
-        IpAddr::V6(address) => address.is_unique_local() || address.is_loopback() || address.is_unicast_link_local(),
     }
 }
 

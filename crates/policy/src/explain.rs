@@ -2,13 +2,13 @@
 
 use std::net::IpAddr;
 
-
+use crate::matching::Matches;
 use crate::plan::{Claim, Claims, Halt, Planner, Scope, Skip};
 use crate::policy::Policy;
-use crate::selection::Standing;
 use crate::request::RequestView;
 use crate::rule::Rule;
 use crate::ruling::{Refusal, Ruling};
+use crate::selection::{Selection, Standing};
 
 /// How a policy sees one request.
 #[derive(Clone, Debug)]
@@ -27,9 +27,10 @@ impl Policy {
     pub fn explain(&self, request: &impl RequestView) -> Explanation {
         let policy = &*self.0;
         let found = policy.clients.find(request);
-        let client = found.map(|client| (client.address, policy.clients.describe(client, request)));
-        let selection = self.select(request);
- let shortcut = match selection.standing {
+        let client = found.map(|client| (client.address.ip(), policy.clients.describe(client, request)));
+        let mut matches = Matches::default();
+        let selection = Selection::new(policy, request, &mut matches);
+        let shortcut = match selection.standing {
             Standing::Limited => None,
             Standing::SwitchedOff => Some("allowed: the policy is switched off"),
             Standing::ExemptAddress => Some("allowed: the address is exempt"),
@@ -42,7 +43,7 @@ impl Policy {
 
         let mut rules: Vec<_> = policy.rules.iter().map(|rule| Err(mismatch(rule))).collect();
         let mut planner = Planner::new(&selection, request, Scope::default());
-for of_rule in selection.hits().chunk_by(|a, b| a.rule() == b.rule()) {
+        for of_rule in selection.hits.chunk_by(|a, b| a.rule() == b.rule()) {
             let mut claims = Claims::new();
             let reasons: Vec<_> =
                 of_rule.iter().filter_map(|&hit| self.reason(planner.claim(hit, &mut claims))).collect();

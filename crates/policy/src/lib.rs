@@ -15,6 +15,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod address;
 mod body;
 mod client;
 mod compile;

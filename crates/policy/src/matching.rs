@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use smallvec::SmallVec;
 
+use crate::method::Method;
 use crate::path;
 use crate::request::{Request, RequestView};
-use crate::method::Method;
 use crate::route::Route;
-use crate::segment::Segments;
 use crate::rule::Rule;
+use crate::segment::Segments;
 use crate::trie::{Target, Trie};
 
 /// A rule that a request selects, and how. Hits sort in file order, and then by which is tried first.
@@ -18,11 +18,11 @@ pub(crate) struct Hit(u64);
 
 type Hits = SmallVec<[Hit; 8]>;
 
-/// What a request's route and operation select, beside the rules for every route.
+/// Room for what a request's route and operation select.
+#[derive(Default)]
 pub(crate) struct Matches<'r> {
-    /// In order: one for each rule, and for each reading of the path under which it matches.
-    pub(crate) hits: Hits,
-    pub(crate) readings: Readings<'r>,
+    hits: Hits,
+    readings: Readings<'r>,
 }
 
 /// The reading of the path as it was sent. Lower ones have their dot segments resolved.
@@ -61,6 +61,7 @@ impl Hit {
 }
 
 /// The forms of one request's path that were matched.
+#[derive(Default)]
 pub(crate) struct Readings<'r> {
     sent: &'r [u8],
     resolved: Option<Box<[Vec<u8>; AS_SENT as usize]>>,
@@ -112,46 +113,50 @@ impl Matcher {
     pub(crate) fn rivals(&self, rule: &Rule) -> Vec<usize> {
         let (method, path) = rule.routes.first().map_or(("GET", "/".to_owned()), Route::example);
         let request = Request::new(method, &path).with_operation(rule.operations.first().map_or("", |name| name));
-        let matches = self.find(&request);
- matches.as_ref().map_or(self.everywhere(), |matches| &matches.hits).iter().map(|hit| hit.rule()).take(MAX_RIVALS).collect()
+        self.find(&request, &mut Matches::default()).0.iter().map(|hit| hit.rule()).take(MAX_RIVALS).collect()
     }
 
+    /// The hits in order: one for each rule, and for each reading of the path under which it matches.
     #[inline(always)]
-    pub(crate) fn everywhere(&self) -> &[Hit] {
-        &self.everywhere
-    }
-
-    /// `None` if only the rules for every route match.
-    #[inline(always)]
-    pub(crate) fn find<'r>(&self, request: &'r impl RequestView) -> Option<Matches<'r>> {
-        if self.trie.is_none() && request.operation().is_none() {
-            return None;
+    pub(crate) fn find<'a, 'r>(
+        &'a self,
+        request: &'r impl RequestView,
+        matches: &'a mut Matches<'r>,
+    ) -> (&'a [Hit], &'a Readings<'r>) {
+        if self.trie.is_some() || request.operation().is_some() {
+            self.search(request.method(), request.path().as_bytes(), request.operation(), matches);
         }
-        self.search(request.method(), request.path().as_bytes(), request.operation())
+        (if matches.hits.is_empty() { &self.everywhere } else { &matches.hits }, &matches.readings)
     }
 
-    fn search<'r>(&self, method: &str, path: &'r [u8], operation: Option<&str>) -> Option<Matches<'r>> {
-        let (mut hits, mut readings) = (Hits::new(), Readings { sent: path, resolved: None });
+    /// Leaves no hits if only the rules for every route match.
+    fn search<'r>(
+        &self,
+        method: &str,
+        path: &'r [u8],
+        operation: Option<&str>,
+        Matches { hits, readings }: &mut Matches<'r>,
+    ) {
+        readings.sent = path;
         if let Some(trie) = &self.trie {
             let method = Method::of_request(method);
             match path::Shape::of(path) {
-                path::Shape::Plain => visit::<false>(trie, method, path, AS_SENT, true, &mut hits),
-                path::Shape::Dotted => self.visit_suffixes::<false>(trie, method, path, AS_SENT, &mut hits),
-                path::Shape::Ambiguous => self.find_every_way(trie, method, &mut readings, &mut hits),
+                path::Shape::Plain => visit::<false>(trie, method, path, AS_SENT, true, hits),
+                path::Shape::Dotted => self.visit_suffixes::<false>(trie, method, path, AS_SENT, hits),
+                path::Shape::Ambiguous => self.find_every_way(trie, method, readings, hits),
             }
         }
         if let Some(tagged) = operation.and_then(|operation| self.by_operation.get(operation)) {
             tagged.iter().for_each(|&hit| hits.push(hit));
         }
         if hits.is_empty() {
-            return None;
+            return;
         }
         self.everywhere.iter().for_each(|&hit| hits.push(hit));
         hits.sort_unstable();
         hits.dedup_by(|later, first| {
             later.rule() == first.rule() && (later.reading() == first.reading() || later.route() == NO_ROUTE as usize)
         });
- Some(Matches { hits, readings })
     }
 
     fn find_every_way(&self, trie: &Trie, method: Method, readings: &mut Readings<'_>, hits: &mut Hits) {
@@ -162,7 +167,14 @@ impl Matcher {
         }
     }
 
-    fn visit_suffixes<const ENCODED: bool>(&self, trie: &Trie, method: Method, path: &[u8], reading: u8, hits: &mut Hits) {
+    fn visit_suffixes<const ENCODED: bool>(
+        &self,
+        trie: &Trie,
+        method: Method,
+        path: &[u8],
+        reading: u8,
+        hits: &mut Hits,
+    ) {
         if let Some(end) = self.format_suffix.then(|| path::without_suffix(path)).flatten() {
             visit::<ENCODED>(trie, method, &path[..end], reading, false, hits);
         }
@@ -171,6 +183,13 @@ impl Matcher {
 }
 
 #[inline(always)]
-fn visit<const ENCODED: bool>(trie: &Trie, method: Method, path: &[u8], reading: u8, keeps_suffix: bool, hits: &mut Hits) {
+fn visit<const ENCODED: bool>(
+    trie: &Trie,
+    method: Method,
+    path: &[u8],
+    reading: u8,
+    keeps_suffix: bool,
+    hits: &mut Hits,
+) {
     trie.visit::<ENCODED>(method, Segments::of(path), &mut |target| hits.push(Hit::new(target, reading, keeps_suffix)));
 }

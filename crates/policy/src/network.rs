@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::{IpNet, Ipv4Net};
 
+use crate::address::Address;
 use crate::problem::quoted;
 
 /// Reads an address or a network. One that is IPv4 mapped into IPv6 becomes plain IPv4, as clients do.
@@ -39,10 +40,10 @@ impl Networks {
     }
 
     #[inline(always)]
-    pub(crate) fn contains(&self, address: IpAddr) -> bool {
-        match address {
-            IpAddr::V4(address) => self.v4.contains(address.to_bits()),
-            IpAddr::V6(address) => self.v6.contains(address.to_bits()),
+    pub(crate) fn contains(&self, address: Address) -> bool {
+        match address.v4() {
+            Some(address) => self.v4.contains(address.to_bits()),
+            None => self.v6.contains(address.0),
         }
     }
 }
@@ -61,6 +62,9 @@ impl<T: Copy + Ord> Ranges<T> {
 
     #[inline(always)]
     fn contains(&self, address: T) -> bool {
+        if self.0.is_empty() {
+            return false;
+        }
         let candidate = self.0.partition_point(|&(_, last)| last < address);
         self.0.get(candidate).is_some_and(|&(first, _)| first <= address)
     }

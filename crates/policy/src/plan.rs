@@ -1,17 +1,14 @@
 //! From a request to the limits that it is held to.
 
-use std::net::IpAddr;
-
-
 use catraca_core::{KeyBuf, Quota};
 use smallvec::SmallVec;
 
-
+use crate::address::Address;
 use crate::compile::Compiled;
 use crate::field::FieldId;
 use crate::key;
 use crate::limits::Caller;
-use crate::matching::{Hit, Readings};
+use crate::matching::Hit;
 use crate::overrides::Overrides;
 use crate::reader::{Reader, Site};
 use crate::request::RequestView;
@@ -107,7 +104,7 @@ impl Compiled {
 pub(crate) struct Planner<'a, R> {
     policy: &'a Compiled,
     reader: Reader<'a, R>,
-    address: Option<IpAddr>,
+    address: Option<Address>,
     hits: &'a [Hit],
     scope: Scope<'a>,
 }
@@ -123,10 +120,9 @@ fn push_claim<'c>(claims: &'c mut Claims, index: usize, rule: &Rule, cost: u64) 
 impl<'a, R: RequestView> Planner<'a, R> {
     #[inline(always)]
     pub(crate) fn new(selection: &'a Selection<'a>, request: &'a R, scope: Scope<'a>) -> Self {
-        let Selection { policy, address, ref matches, .. } = *selection;
-        let readings = matches.as_ref().map_or(Readings::NONE, |matches| &matches.readings);
+        let Selection { policy, address, hits, readings, .. } = *selection;
         let reader = Reader::new(request, readings, &policy.fields, policy.max_body_bytes);
-        Self { policy, reader, address, hits: selection.hits(), scope }
+        Self { policy, reader, address, hits, scope }
     }
 
     #[inline(always)]

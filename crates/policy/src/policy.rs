@@ -13,14 +13,15 @@ use crate::compile::Compiled;
 use crate::environment::Environment;
 use crate::limits::Caller;
 use crate::load;
+use crate::matching::Matches;
 use crate::overrides::Overrides;
 use crate::plan::{Claim, Claims, Halt, Scope};
-use crate::selection::{Selection, Standing};
 use crate::problem::{Origin, PolicyError, quoted, suggest};
 use crate::request::RequestView;
 use crate::retry::RetryProfile;
 use crate::rule::Rule;
 use crate::ruling::Ruling;
+use crate::selection::{Selection, Standing};
 use crate::spec::PolicySpec;
 use crate::template::HeaderText;
 
@@ -164,19 +165,24 @@ impl Policy {
     /// Adds to `claims`, which starts empty, what the rules ask of a request. An exempt one has no claims.
     #[inline(always)]
     pub fn plan(&self, request: &impl RequestView, scope: Scope<'_>, claims: &mut Claims) -> Result<(), Halt> {
-        self.select(request).claim(request, scope, claims)
+        self.select(request, |selection| selection.claim(request, scope, claims))
     }
 
-    /// The first half of [`plan`](Self::plan), after which a caller may take a short cut.
+    /// The first half of [`plan`](Self::plan), after which a caller may take a short cut. The result is lent, since it is
+    /// large to move.
     #[inline(always)]
-    pub fn select<'a>(&'a self, request: &'a impl RequestView) -> Selection<'a> {
-        Selection::new(&self.0, request)
+    pub fn select<T>(&self, request: &impl RequestView, then: impl FnOnce(&Selection<'_>) -> T) -> T {
+        let mut matches = Matches::default();
+        then(&Selection::new(&self.0, request, &mut matches))
     }
 
     /// Sums up the store's verdicts, one for each claim.
     #[inline(always)]
     pub fn ruling(&self, claims: &[Claim], verdicts: &[Verdict]) -> Ruling {
-        Ruling::new(self.rules(), claims.iter().zip(verdicts).map(|(claim, verdict)| (claim.rule, &claim.quota, verdict)))
+        Ruling::new(
+            self.rules(),
+            claims.iter().zip(verdicts).map(|(claim, verdict)| (claim.rule, &claim.quota, verdict)),
+        )
     }
 
     /// The same for a request that met one rule, at the rule's own quota.
@@ -202,7 +208,7 @@ impl Policy {
 
     /// The client's address, behind any trusted proxies.
     pub fn client_address(&self, request: &impl RequestView) -> Option<IpAddr> {
-        self.0.clients.find(request).map(|client| client.address)
+        self.0.clients.find(request).map(|client| client.address.ip())
     }
 
     /// Whether the client is in a blocked network and not exempt, even if the policy only shadows.

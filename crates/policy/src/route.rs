@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::path;
 use crate::method::Method;
+use crate::path;
 use crate::problem::quoted;
 
 const MAX_SEGMENTS: usize = 32;
@@ -63,7 +63,7 @@ impl Route {
     pub(crate) fn matches_exactly(&self, method: &str, path: &str) -> bool {
         (if self.has_captures { self.fills_captures(path) } else { self.written == path })
             && self.method.includes(Method::of_request(method))
- }
+    }
 
     fn fills_captures(&self, path: &str) -> bool {
         let mut sent = path.split('/');

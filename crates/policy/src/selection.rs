@@ -1,16 +1,18 @@
 //! The first look at a request: who sent it, and which rules its route selects. It reads no field.
 
 use std::fmt;
-use std::net::IpAddr;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use catraca_core::Key;
 
+use crate::address::Address;
 use crate::client::Client;
 use crate::compile::Compiled;
-use crate::matching::{Hit, Matches};
+use crate::matching::{Hit, Matches, Readings};
 use crate::plan::{Claims, Halt, Planner, Rejection, Scope};
 use crate::request::RequestView;
+use crate::route::Route;
 
 /// What the exemptions and the blocked networks say of a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,31 +27,34 @@ pub(crate) enum Standing {
 /// The rules that may apply to one request.
 pub struct Selection<'a> {
     pub(crate) policy: &'a Compiled,
-    pub(crate) address: Option<IpAddr>,
+    pub(crate) address: Option<Address>,
     pub(crate) standing: Standing,
-    /// `None` if only the rules for every route match.
-    pub(crate) matches: Option<Matches<'a>>,
+    pub(crate) hits: &'a [Hit],
+    pub(crate) readings: &'a Readings<'a>,
 }
 
 impl<'a> Selection<'a> {
     #[inline(always)]
-    pub(crate) fn new(policy: &'a Compiled, request: &'a impl RequestView) -> Self {
+    pub(crate) fn new<'r: 'a>(
+        policy: &'a Compiled,
+        request: &'r impl RequestView,
+        matches: &'a mut Matches<'r>,
+    ) -> Self {
         let client = policy.clients.find(request);
         let standing = policy.standing(request, client);
-        let matches = if standing == Standing::Limited { policy.matcher.find(request) } else { None };
-        Self { policy, address: client.map(|client| client.address), standing, matches }
-    }
-
-    #[inline(always)]
-    pub(crate) fn hits(&self) -> &[Hit] {
-        self.matches.as_ref().map_or(self.policy.matcher.everywhere(), |matches| &matches.hits)
+        let (hits, readings) = if standing == Standing::Limited {
+            policy.matcher.find(request, matches)
+        } else {
+            (&[][..], Readings::NONE)
+        };
+        Self { policy, address: client.map(|client| client.address), standing, hits, readings }
     }
 
     /// The index and the key of the only rule, if it counts by address, at its own quota and the request's cost.
     /// That is all that [`claim`](Self::claim) would find, in the default scope.
     #[inline(always)]
     pub fn only_rule_by_address(&self) -> Option<(usize, impl Key + use<>)> {
-        let (&[only], Standing::Limited, Some(address)) = (self.hits(), self.standing, self.address) else {
+        let (&[only], Some(address)) = (self.hits, self.address) else {
             return None;
         };
         self.policy.rules[only.rule()].is_plain.then_some((only.rule(), self.policy.clients.key(address)))
@@ -85,7 +90,7 @@ impl Compiled {
         }
         if let Some(client) = client {
             if self.exempt_ips.contains(client.address) && self.clients.is_certain(client, request) {
-                if client.address.is_loopback() && is_first(&self.warned_of_loopback) {
+                if client.address.ip().is_loopback() && is_first(&self.warned_of_loopback) {
                     tracing::warn!(
                         "a loopback client is exempt from every limit; if it is a proxy, make it send \
                          X-Forwarded-For and add it to client_ip.trusted_proxies"
@@ -97,7 +102,8 @@ impl Compiled {
                 return Standing::Blocked;
             }
         }
-        let is_exempt = self.exempt_routes.iter().any(|route| route.matches_exactly(request.method(), request.path()));
+        let is_it = |route: &Route| route.matches_exactly(request.method(), request.path());
+        let is_exempt = !self.exempt_routes.is_empty() && self.exempt_routes.iter().any(is_it);
         if is_exempt { Standing::ExemptRoute } else { Standing::Limited }
     }
 }

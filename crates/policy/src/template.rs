@@ -125,7 +125,7 @@ impl Template {
         Ok(Self { pieces, escape })
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill<'a>(&self, piece: &'a Piece, facts: Facts<'a>) -> Option<HeaderText<'a>> {
         Some(match piece {
             Piece::Literal(text) => HeaderText::Text(text.into()),
@@ -140,16 +140,20 @@ impl Template {
     }
 
     /// `None` if a hole has nothing to fill it, in which case the header is left out.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn header<'a>(&'a self, facts: Facts<'a>) -> Option<HeaderText<'a>> {
-        if let [only] = &self.pieces[..] {
-            return self.fill(only, facts);
+        match &self.pieces[..] {
+            [only] => self.fill(only, facts),
+            _ => self.join(facts).map(|text| HeaderText::Text(text.into())),
         }
+    }
+
+    fn join(&self, facts: Facts<'_>) -> Option<String> {
         let mut text = String::with_capacity(48);
         for piece in &self.pieces {
             let _ = write!(text, "{}", self.fill(piece, facts)?);
         }
-        Some(HeaderText::Text(text.into()))
+        Some(text)
     }
 
     /// A hole with nothing to fill it stays empty, but for a missing wait in JSON, which is `null`.

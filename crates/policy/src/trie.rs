@@ -2,8 +2,8 @@
 
 use hashbrown::HashTable;
 
-use crate::path;
 use crate::method::Method;
+use crate::path;
 use crate::route::{self, Route};
 use crate::segment::{Segment, Segments};
 
@@ -58,16 +58,22 @@ impl Trie {
 
     #[inline(always)]
     fn after(&self, segment: Segment<'_>) -> Option<&Self> {
-        self.literals.find(hash(segment.digest), |known| known.is(segment)).map(|known| &known.next)
+        self.literals.iter_hash(hash(segment.digest)).find(|known| known.is(segment)).map(|known| &known.next)
     }
 
     /// Calls `found` for each route that matches. `ENCODED` says whether the path may hold percent escapes.
-    pub(crate) fn visit<const ENCODED: bool>(&self, method: Method, mut path: Segments<'_>, found: &mut impl FnMut(Target)) {
+    pub(crate) fn visit<const ENCODED: bool>(
+        &self,
+        method: Method,
+        mut path: Segments<'_>,
+        found: &mut impl FnMut(Target),
+    ) {
         let mut node = self;
         loop {
             report(&node.rests, method, found);
             let Some(segment) = path.next() else { return report(&node.ends, method, found) };
-            let literal = if ENCODED { node.after(Segment::whole(&path::decode(segment.bytes))) } else { node.after(segment) };
+            let literal =
+                if ENCODED { node.after(Segment::whole(&path::decode(segment.bytes))) } else { node.after(segment) };
             node = match (literal, &node.any) {
                 (Some(literal), Some(any)) => {
                     any.visit::<ENCODED>(method, path, found);

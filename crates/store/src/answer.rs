@@ -43,7 +43,7 @@ impl Answer {
     }
 
     /// The whole verdict. `quota` and `cost` are those of the charge.
-    #[inline]
+    #[inline(always)]
     pub fn verdict(&self, quota: &Quota, cost: u64) -> Verdict {
         let (remaining, wait, reset) = self.figures;
         let (charged, struck) = (self.flags & CHARGED != 0, self.flags & STRUCK != 0);

@@ -82,6 +82,7 @@ where
     S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error>,
 {
     let (ledger, headers, awaits_status) = match passage {
+        Passage::Untouched => (None, None, None),
         Passage::Allowed { ledger, headers, awaits_status } => (ledger, headers, awaits_status),
         Passage::Refused(decision) => return Ok(request.into_response(refusal(&decision)).map_into_right_body()),
     };

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use super::engine::{Answer, Decided, Reach};
 use super::layer::Uses;
+use super::plain::Plain;
 use super::receipt::Line;
 use super::{Active, Gate, GateDecision, GateReceipt, Settling};
 
@@ -53,6 +54,8 @@ struct Notes {
 }
 
 pub(crate) enum Passage {
+    /// Call the inner service, and change nothing.
+    Untouched,
     /// Call the inner service.
     Allowed {
         /// To put in the request, in place of any that is there.
@@ -103,26 +106,55 @@ impl Checkpoint {
 
     /// `None`, with nothing charged, if it takes a wait for the body or the store.
     #[inline(always)]
-    pub(crate) fn pass_now<'a>(&self, request: &impl RequestView, outer: impl FnOnce() -> Option<&'a Ledger>) -> Option<Passage> {
+    pub(crate) fn pass_now<'a>(
+        &self,
+        request: &impl RequestView,
+        outer: impl FnOnce() -> Option<&'a Ledger>,
+    ) -> Option<Passage> {
         if !self.gate.is_local() {
             return None;
         }
-        let (active, may_stack, exposes) = (&*self.gate.active(), self.uses().may_stack(), self.exposes_decisions());
-        let (selection, outer) = (active.policy.select(request), (may_stack || exposes).then(outer).flatten());
-        let plain = (outer.is_none() && !exposes).then(#[inline(always)] || self.gate.decide_plain(active, request, &selection));
-        let Some(plain) = plain.flatten() else { return self.pass_selected(active, request, &selection, outer) };
-        let mut ledger = may_stack.then(Ledger::default);
-        if let Some(ledger) = &mut ledger {
-            ledger.rule_ids.push(active.rule_id(plain.rule));
+        let active = &*self.gate.active();
+        active.policy.select(
+            request,
+            #[inline(always)]
+            |selection| {
+                let exposes = self.exposes_decisions();
+                let outer = if exposes || self.uses().may_stack() { outer() } else { None };
+                if outer.is_none()
+                    && !exposes
+                    && let Some(plain) = self.gate.decide_plain(active, request, selection)
+                {
+                    return Some(self.pass_plain(active, &plain));
+                }
+                self.pass_selected(active, request, selection, outer)
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn pass_plain(&self, active: &Arc<Active>, plain: &Plain) -> Passage {
+        let ledger = || {
+            let rule_ids = SmallVec::from_buf_and_len([active.rule_id(plain.rule); 4], 1);
+            self.uses().may_stack().then_some(Ledger { rule_ids, advertised: None, receipt: None })
+        };
+        if !plain.is_allowed() || active.policy.advertises() {
+            self.passage(active, plain.answer(active), Notes { ledger: ledger(), ..Notes::default() }, None, false)
+        } else if self.uses().may_stack() {
+            Passage::Allowed { ledger: ledger(), headers: None, awaits_status: None }
+        } else {
+            Passage::Untouched
         }
-        if plain.is_allowed() && !active.policy.advertises() {
-            return Some(Passage::Allowed { ledger, headers: None, awaits_status: None });
-        }
-        Some(self.passage(active, plain.answer(active), Notes { ledger, ..Notes::default() }, None, false))
     }
 
     #[inline(never)]
-    fn pass_selected(&self, active: &Arc<Active>, request: &impl RequestView, selection: &Selection<'_>, outer: Option<&Ledger>) -> Option<Passage> {
+    fn pass_selected(
+        &self,
+        active: &Arc<Active>,
+        request: &impl RequestView,
+        selection: &Selection<'_>,
+        outer: Option<&Ledger>,
+    ) -> Option<Passage> {
         let store = self.gate.0.store.local()?;
         let (charged, mut notes) = (charged_rules(active, outer), Notes::default());
         let answer = self.check_peer(active, request).and_then(|()| {
@@ -193,7 +225,7 @@ impl Checkpoint {
         Some(GateReceipt::new(&self.gate, decision, std::mem::take(&mut notes.lines), None).settle_by_status(status))
     }
 
-    #[inline]
+    #[inline(always)]
     fn passage(
         &self,
         active: &Arc<Active>,

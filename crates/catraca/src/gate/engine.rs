@@ -53,7 +53,10 @@ impl Gate {
     #[inline]
     pub(super) fn answer_now(
         &self,
-        store: &dyn LocalStore, active: &Active, request: &impl RequestView, selection: &Selection<'_>,
+        store: &dyn LocalStore,
+        active: &Active,
+        request: &impl RequestView,
+        selection: &Selection<'_>,
         reach: Reach<'_>,
         observe: impl FnOnce(Decided<'_>),
     ) -> Result<Answer, Halt> {
@@ -67,7 +70,12 @@ impl Gate {
         let started = self.start_timer();
         store.decide_now(&charges, active.policy.charging().into(), &mut verdicts);
         self.stop_timer(started);
-        Ok(self.conclude(active, request, Decided { claims: &claims, verdicts: &verdicts, origin: Origin::Store }, observe))
+        Ok(self.conclude(
+            active,
+            request,
+            Decided { claims: &claims, verdicts: &verdicts, origin: Origin::Store },
+            observe,
+        ))
     }
 
     /// Answers from any store.
@@ -79,7 +87,9 @@ impl Gate {
         observe: impl FnOnce(Decided<'_>),
     ) -> Result<Answer, Halt> {
         if let Some(store) = self.0.store.local() {
-            return self.answer_now(store, active, request, &active.policy.select(request), reach, observe);
+            return active
+                .policy
+                .select(request, |selection| self.answer_now(store, active, request, selection, reach, observe));
         }
         let mut claims = Claims::new();
         self.plan(active, request, reach, &mut claims)?;
@@ -87,7 +97,7 @@ impl Gate {
             return Ok(Answer::default());
         }
         let (mut charges, mut verdicts) = (PerClaim::new(), PerClaim::new());
- prepare(active, &claims, &mut charges, &mut verdicts);
+        prepare(active, &claims, &mut charges, &mut verdicts);
         let on_failure = |index: usize| active.policy.rules()[claims[index].rule].failure_mode();
         let started = self.start_timer();
         let origin = self.0.store.decide(&charges, active.policy.charging().into(), on_failure, &mut verdicts).await;
@@ -101,12 +111,20 @@ impl Gate {
         active: &Active,
         request: &impl RequestView,
         reach: Reach<'_>,
-        claims: &mut Claims, ) -> Result<(), Halt> {
-        self.claim(active, request, &active.policy.select(request), reach, claims)
+        claims: &mut Claims,
+    ) -> Result<(), Halt> {
+        active.policy.select(request, |selection| self.claim(active, request, selection, reach, claims))
     }
 
     #[inline]
-    fn claim(&self, active: &Active, request: &impl RequestView, selection: &Selection<'_>, reach: Reach<'_>, claims: &mut Claims) -> Result<(), Halt> {
+    fn claim(
+        &self,
+        active: &Active,
+        request: &impl RequestView,
+        selection: &Selection<'_>,
+        reach: Reach<'_>,
+        claims: &mut Claims,
+    ) -> Result<(), Halt> {
         let overrides = self.0.has_overrides.load(Ordering::Acquire).then(|| self.0.overrides.read());
         let scope = Scope { address_only: reach.address_only, charged: reach.charged, overrides: overrides.as_deref() };
         let planned = selection.claim(request, scope, claims);
@@ -165,7 +183,12 @@ impl Gate {
 
 /// Fills the lists in place, since they are large to move.
 #[inline(always)]
-fn prepare<'a>(active: &'a Active, claims: &'a [Claim], charges: &mut PerClaim<Charge<'a>>, verdicts: &mut PerClaim<Verdict>) {
+fn prepare<'a>(
+    active: &'a Active,
+    claims: &'a [Claim],
+    charges: &mut PerClaim<Charge<'a>>,
+    verdicts: &mut PerClaim<Verdict>,
+) {
     for claim in claims {
         charges.push(active.charge(claim));
         verdicts.push(Verdict::default());

@@ -66,8 +66,8 @@ pub struct Gate(Arc<Inner>);
 struct Inner {
     name: Box<str>,
     store: Shared,
- is_local: bool,
- current: Current,
+    is_local: bool,
+    current: Current,
     overrides: RwLock<Overrides>,
     /// Spares requests the lock while no limit is set at run time.
     has_overrides: AtomicBool,
@@ -90,18 +90,18 @@ impl Gate {
     pub fn with_store(name: &str, policy: Policy, store: impl Store) -> Self {
         static GATES: AtomicU64 = AtomicU64::new(0);
         let sharded = (&store as &dyn Any).downcast_ref().cloned();
- Self(Arc::new(Inner {
- name: name.into(),
+        Self(Arc::new(Inner {
+            name: name.into(),
             is_local: store.as_local().is_some(),
- store: Shared::new(name, store),
+            store: Shared::new(name, store),
             current: Current::new(Active::new(name, GATES.fetch_add(1, Ordering::Relaxed), sharded, policy)),
             overrides: RwLock::default(),
             has_overrides: AtomicBool::new(false),
             operations: Mutex::default(),
             observers: Observers::default(),
             exposes_decisions: AtomicBool::new(false),
-    #[cfg(any(feature = "tower", feature = "actix"))]
-    layer_uses: layer::Uses::default(),
+            #[cfg(any(feature = "tower", feature = "actix"))]
+            layer_uses: layer::Uses::default(),
             warned_of_peer: AtomicBool::new(false),
         }))
     }
@@ -124,7 +124,9 @@ impl Gate {
 
     /// Decides a request, and charges it if it passes.
     pub async fn decide(&self, request: &impl RequestView) -> GateDecision {
-        if self.is_local() && let Some(decision) = self.decide_now(request) {
+        if self.is_local()
+            && let Some(decision) = self.decide_now(request)
+        {
             return decision;
         }
         let active = Arc::clone(&self.active());
@@ -138,14 +140,18 @@ impl Gate {
     #[inline]
     pub fn decide_now(&self, request: &impl RequestView) -> Option<GateDecision> {
         let active = &*self.active();
-        let selection = active.policy.select(request);
-        let answer = match self.decide_plain(active, request, &selection) {
-            Some(plain) => plain.answer(active),
-            None => {
-                let store = self.0.store.local()?;
-                self.answer_now(store, active, request, &selection, Reach::default(), |_| {}).unwrap_or_else(Answer::from)
-            }
-        };
+        let answer = active.policy.select(
+            request,
+            #[inline(always)]
+            |selection| {
+                if let Some(plain) = self.decide_plain(active, request, selection) {
+                    return Some(plain.answer(active));
+                }
+                let answer =
+                    self.answer_now(self.0.store.local()?, active, request, selection, Reach::default(), |_| {});
+                Some(answer.unwrap_or_else(Answer::from))
+            },
+        )?;
         Some(GateDecision::new(Arc::clone(active), answer))
     }
 

@@ -1,17 +1,17 @@
 use std::fmt;
 use std::pin::Pin;
-use std::sync::LazyLock;
+
 use std::task::{Context, Poll, ready};
 
 use axum::BoxError;
 use axum::body::{Body, Bytes, HttpBody};
-use catraca_policy::HeaderText;
-use http::header::Entry;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
+
+use http::{HeaderMap, Response, StatusCode};
 use pin_project_lite::pin_project;
 
 #[cfg(feature = "tonic")]
 use super::grpc;
+use super::headers::add_headers;
 use crate::gate::{GateDecision, GateReceipt, Settling};
 
 type Deferred<E> = Pin<Box<dyn Future<Output = Result<Response<Body>, E>> + Send>>;
@@ -65,7 +65,27 @@ where
     type Output = Result<Response<Body>, E>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.as_mut().project();
+        let Projection::Allowed { inner, awaits_status: None } = this.state.as_mut().project() else {
+            return self.poll_unusual(context);
+        };
+        let mut answer = inner.poll(context).map_ok(|response| response.map(Body::new));
+        if let (Poll::Ready(Ok(response)), Some(decision)) = (&mut answer, this.decision) {
+            add_headers(decision, response.headers_mut());
+        }
+        answer
+    }
+}
+
+impl<F, E, Out> ResponseFuture<F, E>
+where
+    F: Future<Output = Result<Response<Out>, E>>,
+    Out: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    /// Out of line, because each move of a response through its loop would slow the usual case.
+    #[inline(never)]
+    fn poll_unusual(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<Response<Body>, E>> {
         let mut this = self.project();
         let mut response = loop {
             match this.state.as_mut().project() {
@@ -114,45 +134,4 @@ fn refusal(decision: &GateDecision) -> Response<Body> {
     let status = decision.status().and_then(|status| StatusCode::from_u16(status).ok());
     *response.status_mut() = status.unwrap_or(StatusCode::TOO_MANY_REQUESTS);
     response
-}
-
-fn add_headers(GateDecision { active, answer }: &GateDecision, headers: &mut HeaderMap) {
-    active.policy.headers(&answer.ruling, |name, text| {
-        let Ok(Entry::Vacant(entry)) = headers.try_entry(active.header_names[name].clone()) else { return };
-        let value = match text {
-            HeaderText::Number(number) => number_value(number),
-            HeaderText::Text(text) => HeaderValue::from_str(&text).expect("a policy escapes what it puts in a header"),
-        };
-        // Only a map that is full refuses, and the response matters more than this header.
-        let _ = entry.try_insert(value);
-    });
-}
-
-/// A static name is cloned without touching a reference count that all threads share.
-pub(crate) fn header_name(name: &str) -> HeaderName {
-    const USUAL: [&str; 5] =
-        ["x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset", "ratelimit", "ratelimit-policy"];
-    match USUAL.into_iter().find(|&usual| usual == name) {
-        Some(usual) => HeaderName::from_static(usual),
-        None => HeaderName::try_from(name).expect("a policy checks its header names"),
-    }
-}
-
-/// A number below 10,000 allocates nothing, and a larger one once, where `HeaderValue::from` does twice.
-#[inline]
-fn number_value(number: u64) -> HeaderValue {
-    static SMALL: LazyLock<String> = LazyLock::new(|| (0..10_000).map(|number| format!("{number:04}")).collect());
-    if number < 10_000 {
-        let (end, digits) = (number as usize * 4 + 4, number.max(1).ilog10() as usize + 1);
-        HeaderValue::from_static(&SMALL[end - digits..end])
-    } else {
-        HeaderValue::from_str(itoa::Buffer::new().format(number)).expect("digits are valid in a header")
-    }
-}
-
-#[test]
-fn numbers_are_written_in_decimal() {
-    for number in (0..10_002).chain([u64::MAX]) {
-        assert_eq!(number_value(number), number.to_string());
-    }
 }

@@ -4,13 +4,14 @@ mod body;
 mod future;
 #[cfg(feature = "tonic")]
 mod grpc;
+mod headers;
 mod service;
 mod view;
 
 pub use axum::body::Body;
 
 pub use self::future::ResponseFuture;
-pub(crate) use self::future::header_name;
+pub(crate) use self::headers::header_name;
 pub use self::service::GateService;
 use crate::gate::GateLayer;
 

@@ -42,16 +42,25 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let payload = if request.body().is_end_stream() { Payload::Complete(&[]) } else { Payload::Unread };
-        let view = View::new(&self.layer, &request, payload);
-        if let Some(passage) = self.layer.checkpoint.pass_now(&view, || view.ledger()) {
-            return proceed(&mut self.inner, request, passage);
+        let view = View::new(&self.layer, &request, Payload::Unread);
+        match self.layer.checkpoint.pass_now(&view, || view.ledger()) {
+            Some(passage) => proceed(&mut self.inner, request, passage),
+            None => self.defer(request.map(Body::new)),
         }
+    }
+}
+
+impl<S, Out> GateService<S>
+where
+    S: Service<Request<Body>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
+    Out: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    #[inline(never)]
+    fn defer(&mut self, mut request: Request<Body>) -> ResponseFuture<S::Future, S::Error> {
         // The service that is ready goes with the request, and its clone stays.
         let clone = self.clone();
         let Self { mut inner, layer } = std::mem::replace(self, clone);
         ResponseFuture::deferred(async move {
-            let mut request = request.map(Body::new);
             let passage = pass(&layer, &mut request).await;
             proceed(&mut inner, request, passage).await
         })
@@ -71,13 +80,14 @@ async fn pass(layer: &GateLayer, request: &mut Request<Body>) -> Passage {
     passage
 }
 
-#[inline]
+#[inline(always)]
 fn proceed<S, In>(inner: &mut S, mut request: Request<In>, passage: Passage) -> ResponseFuture<S::Future, S::Error>
 where
     S: Service<Request<Body>>,
     In: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     match passage {
+        Passage::Untouched => ResponseFuture::allowed(inner.call(request.map(Body::new)), None, None),
         Passage::Allowed { ledger, headers, awaits_status } => {
             if let Some(ledger) = ledger {
                 if let Some((decision, receipt)) = ledger.exposed() {

@@ -13,23 +13,24 @@ pub(super) struct View<'a> {
     uri: &'a Uri,
     headers: &'a HeaderMap,
     extensions: &'a Extensions,
-    peer: Option<Peer>,
-    operation: Option<&'a str>,
+    layer: &'a GateLayer,
     payload: Payload<'a>,
 }
 
 impl<'a> View<'a> {
     #[inline]
     pub(super) fn new<B>(layer: &'a GateLayer, request: &'a Request<B>, payload: Payload<'a>) -> Self {
-        let extensions = request.extensions();
-        let peer = (layer.peer)
-            .or_else(|| extensions.get().map(|&ConnectInfo::<SocketAddr>(address)| address.into()))
-            .or_else(|| extensions.get().copied())
-            .or_else(|| extensions.get().map(|&MockConnectInfo::<SocketAddr>(address)| address.into()));
-        #[cfg(feature = "tonic")]
-        let peer = peer.or_else(|| super::grpc::peer(extensions));
         let (method, uri, headers) = (request.method(), request.uri(), request.headers());
-        Self { method, uri, headers, extensions, peer, operation: layer.checkpoint.operation(), payload }
+        Self { method, uri, headers, extensions: request.extensions(), layer, payload }
+    }
+
+    #[inline(never)]
+    fn unusual_peer(&self) -> Option<Peer> {
+        let mock = || self.extensions.get().map(|&MockConnectInfo::<SocketAddr>(address)| address.into());
+        let peer = self.extensions.get().copied().or_else(mock);
+        #[cfg(feature = "tonic")]
+        let peer = peer.or_else(|| super::grpc::peer(self.extensions));
+        peer
     }
 
     #[inline]
@@ -54,9 +55,15 @@ impl RequestView for View<'_> {
         self.uri.query().unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
     fn peer(&self) -> Option<Peer> {
-        self.peer
+        if self.layer.peer.is_some() {
+            return self.layer.peer;
+        }
+        match self.extensions.get() {
+            Some(ConnectInfo::<SocketAddr>(address)) => Some(Peer::Ip(address.ip())),
+            None => self.unusual_peer(),
+        }
     }
 
     fn header<'a>(&'a self, name: &str) -> impl DoubleEndedIterator<Item = &'a [u8]> {
@@ -74,7 +81,7 @@ impl RequestView for View<'_> {
 
     #[inline]
     fn operation(&self) -> Option<&str> {
-        self.operation
+        self.layer.checkpoint.operation()
     }
 
     #[inline]

@@ -105,7 +105,7 @@ impl Table {
     }
 
     /// A key's slot, and the index of its bucket.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, id: &Fingerprint) -> Option<(usize, &Slot<Entry>)> {
         let is_it = |slot: &&Slot<Entry>| slot.word() == id.word && slot.tag() == id.tag;
         let mut index = self.home(id.word);
@@ -122,7 +122,7 @@ impl Table {
     }
 
     /// Locks a key's slot if that takes no waiting.
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_lock(&self, id: &Fingerprint) -> Option<Guard<'_>> {
         let (_, slot) = self.find(id)?;
         slot.lock_unchanged(&slot.read().filter(|seen| holds(seen, id))?)

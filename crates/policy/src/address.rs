@@ -1,0 +1,40 @@
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+const MAPPED: u128 = 0xffff << 32;
+
+/// An address as one number, with IPv4 mapped into IPv6, so that both spellings of it are equal. Unlike the 17 bytes
+/// of an `IpAddr`, it stays in registers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Address(pub(crate) u128);
+
+impl Address {
+    #[inline(always)]
+    pub(crate) fn v4(self) -> Option<Ipv4Addr> {
+        (self.0 >> 32 == MAPPED >> 32).then_some(Ipv4Addr::from_bits(self.0 as u32))
+    }
+
+    #[inline(always)]
+    pub(crate) fn ip(self) -> IpAddr {
+        self.v4().map_or(Ipv6Addr::from_bits(self.0).into(), IpAddr::V4)
+    }
+
+    #[inline]
+    pub(crate) fn is_private(self) -> bool {
+        match self.ip() {
+            IpAddr::V4(address) => address.is_private() || address.is_loopback() || address.is_link_local(),
+            IpAddr::V6(address) => {
+                address.is_unique_local() || address.is_loopback() || address.is_unicast_link_local()
+            }
+        }
+    }
+}
+
+impl From<IpAddr> for Address {
+    #[inline(always)]
+    fn from(address: IpAddr) -> Self {
+        Self(match address {
+            IpAddr::V4(address) => MAPPED | u128::from(address.to_bits()),
+            IpAddr::V6(address) => address.to_bits(),
+        })
+    }
+}
