@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fmt, sync::Arc};
 
 use catraca_core::{Amendment, BookError, Booking, Charge, FailureMode, Mode, Outcome, Run, SECOND, Schedule, Verdict};
-use catraca_store::{Clock, LocalStore, ShardedStore, Store, StoreConfig, Unavailable};
+use catraca_store::{Clock, LocalStore, ShardedStore, Store, Unavailable};
 use smallvec::{SmallVec, smallvec};
 
 /// Any store, with its type erased and with what happens when it fails. See [`Limiter::with_store`].
@@ -15,7 +15,7 @@ struct Inner {
     /// For the log.
     owner: Box<str>,
     store: Box<dyn Store>,
-    /// Keeps the limits of [`FailureMode::Local`]. Made at the first failure.
+    /// Keeps the limits of [`FailureMode::Local`]. Asked for at the first failure.
     fallback: std::sync::OnceLock<ShardedStore>,
     /// The time of the last failure, or 0 outside an outage.
     failed_at: AtomicU64,
@@ -63,6 +63,9 @@ impl Shared {
         } else if self.note(self.0.store.decide(charges, mode, verdicts).await).is_err() {
             self.decide_without_store(charges, mode, on_failure, verdicts);
             return Origin::FailureMode;
+        } else if let (Some(fallback), [first, ..]) = (self.0.fallback.get(), charges) {
+            // It sweeps only when it is called, so it would keep an outage's keys until the next outage.
+            fallback.decide_now(&[*first], Mode::Peek, &mut [Verdict::default()]);
         }
         Origin::Store
     }
@@ -123,7 +126,7 @@ impl Shared {
             return local.amend_now(charge, amendment);
         }
         let result = self.note(self.0.store.amend(charge, amendment).await);
-        if result.is_err() || amendment == Amendment::Reset && self.0.fallback.get().is_some() {
+        if result.is_err() || amendment == Amendment::Reset {
             self.fallback().amend_now(charge, amendment)?;
         }
         result
@@ -151,7 +154,7 @@ impl Shared {
     }
 
     fn fallback(&self) -> &ShardedStore {
-        self.0.fallback.get_or_init(|| ShardedStore::with_config(StoreConfig::new().clock(self.clock().clone())))
+        self.0.fallback.get_or_init(|| self.0.store.fallback())
     }
 
     /// Logs the start and the end of an outage. It ends after a second without failures, so that a store which

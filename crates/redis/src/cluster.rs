@@ -32,6 +32,13 @@ pub(crate) struct Layout {
     members: Vec<Host>,
 }
 
+impl Layout {
+    /// A cluster behind a proxy that passes for one server, and yet takes only one slot per call.
+    pub(crate) fn behind(proxy: &Host) -> Self {
+        Self { primaries: vec![(0..=keys::SLOTS - 1, proxy.clone())], members: Vec::new() }
+    }
+}
+
 pub(crate) async fn layout(connection: &mut Connection) -> Result<Layout, Fault> {
     let ranges: Vec<Vec<Value>> = connection.query(redis::cmd("CLUSTER").arg("SLOTS")).await?;
     let host = |node: &Value| {
@@ -115,7 +122,7 @@ impl Cluster {
     /// Every primary, provided that every slot has one.
     pub(crate) fn primaries(&self) -> Result<Vec<(Host, Node)>, Unavailable> {
         let map = self.map.read();
-        if map.layout.primaries.iter().map(|(slots, _)| slots.len()).sum::<usize>() < 16384 {
+        if map.layout.primaries.iter().map(|(slots, _)| slots.len()).sum::<usize>() < keys::SLOTS.into() {
             return Err(self.uncovered());
         }
         let serves = |host: &Host| map.layout.primaries.iter().any(|(_, primary)| primary == host);

@@ -29,7 +29,7 @@ pub(crate) struct Settings {
 impl Settings {
     /// How long a connection may owe a reply before it is given up. One late reply must not do that.
     pub(crate) fn longest_silence(&self) -> Duration {
-        self.deadline + Duration::from_millis(200)
+        self.deadline + self.deadline.clamp(Duration::from_millis(200), Duration::from_secs(1))
     }
 
     /// How long work that no request waits for may take, such as one attempt to connect.

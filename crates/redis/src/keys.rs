@@ -52,18 +52,22 @@ impl Keys {
     }
 }
 
+pub(crate) const SLOTS: u16 = 16_384;
+
 /// The cluster slot of a key: a checksum of its hash tag if it has one, else of all of it.
 pub(crate) fn slot(key: &[u8]) -> u16 {
     let tag = key.iter().position(|byte| *byte == b'{').and_then(|open| {
         let rest = &key[open + 1..];
         rest.iter().position(|byte| *byte == b'}').filter(|len| *len > 0).map(|len| &rest[..len])
     });
-    crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key)) % 16384
+    crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key)) % SLOTS
 }
 
 #[cfg(test)]
 mod tests {
-    use catraca_core::{Name, Quota};
+    use std::net::IpAddr;
+
+    use catraca_core::{KeyBuf, Name, Quota};
 
     use super::*;
 
@@ -77,6 +81,29 @@ mod tests {
         let key = key(&Name::rule("a:{b}*", "é"), "{alice}");
         assert!(key.starts_with("catraca:v1:g:a%3A%7Bb%7D%2A:%C3%A9:g:60000000:"), "{key}");
         assert!(!key.contains("alice"));
+    }
+
+    /// A change here needs a new version in the keys.
+    #[test]
+    fn each_type_of_key_is_digested_as_in_version_1() {
+        let address = |text: &str| KeyBuf::of(text.parse::<IpAddr>().unwrap());
+        let long = "x".repeat(255);
+        for (key, bytes) in [
+            (KeyBuf::of("alice"), b"salice".to_vec()),
+            (KeyBuf::of(258), b"u\x02\x01\0\0\0\0\0\0".to_vec()),
+            (KeyBuf::of(-258), b"n\x02\x01\0\0\0\0\0\0".to_vec()),
+            (KeyBuf::of(u128::MAX), [&b"u"[..], &[0xff; 16]].concat()),
+            (address("::ffff:1.2.3.4"), b"a\x01\x02\x03\x04".to_vec()),
+            (address("102:304:506:708::9"), b"a\x01\x02\x03\x04\x05\x06\x07\x08".to_vec()),
+            (KeyBuf::of(("ab", "c")), b"ps\x02abs\x01c".to_vec()),
+            (KeyBuf::of(("", &long)), [&b"ps\0s\xff\xff\0\0\0\0\0\0\0"[..], long.as_bytes()].concat()),
+            (KeyBuf::new(), b"p".to_vec()),
+        ] {
+            let name = Name::limiter("l");
+            let stored = Keys::new("catraca").of(&Charge::new(&name, key.as_key(), Quota::gcra("1/s").unwrap(), 1));
+            let digest = URL_SAFE_NO_PAD.encode(&Sha256::digest(&bytes)[..16]);
+            assert_eq!(String::from_utf8_lossy(&stored), format!("catraca:v1:l:l:g:1000000:{digest}"), "{bytes:?}");
+        }
     }
 
     #[test]

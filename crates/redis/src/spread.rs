@@ -21,8 +21,8 @@ pub(crate) struct Decided {
     pub(crate) now: u64,
     /// Ticks until the next pause or ban on any of its counters ends.
     pub(crate) next_opening: u64,
-    /// Whether it wrote more than its verdicts show.
-    pub(crate) refunded: bool,
+    /// Whether every node answered, and the verdicts show all that it wrote.
+    pub(crate) is_whole: bool,
 }
 
 impl Spread<'_> {
@@ -35,13 +35,20 @@ impl Spread<'_> {
         verdicts: &mut [Verdict],
     ) -> Result<Decided, Unavailable> {
         let groups = self.group_by_key(charges);
-        let mut decided = Decided { now: u64::MAX, next_opening: u64::MAX, refunded: false };
+        let mut decided = Decided { now: u64::MAX, next_opening: u64::MAX, is_whole: true };
         let mut heeded = Vec::with_capacity(groups.len());
         verdicts.fill(Verdict::default());
         for group in &groups {
             let seen = if mode == Mode::InOrder { group[0] } else { charges.len() };
             let earlier = Refusals::default().and(&charges[..seen], &verdicts[..seen]);
-            let answers = self.ask(charges, group, mode, earlier, &mut decided).await?;
+            let answers = match self.ask(charges, group, mode, earlier, &mut decided).await {
+                // A refusal stands whatever fails after it. The failure mode could admit the request.
+                Err(_) if earlier.enforced => {
+                    decided.is_whole = false;
+                    vec![Verdict::default(); group.len()]
+                }
+                answers => answers?,
+            };
             group.iter().zip(answers).for_each(|(index, answer)| verdicts[*index] = answer);
             heeded.push(group.iter().fold(earlier, |so_far, &at| so_far.and(&charges[at..=at], &verdicts[at..=at])));
         }
@@ -51,8 +58,8 @@ impl Spread<'_> {
             if group.iter().all(|index| heeded.stop(&charges[*index]) == all.stop(&charges[*index])) {
                 continue;
             }
-            // The refusal stands even if this fails. Passing the request to the failure mode could admit it.
-            _ = self.revise(charges, group, mode, all, verdicts, &mut decided).await;
+            let revised = self.revise(charges, group, mode, all, verdicts, &mut decided).await;
+            decided.is_whole &= revised.is_ok();
         }
         Ok(decided)
     }
@@ -73,7 +80,7 @@ impl Spread<'_> {
                 && Refusals::default().and(&charges[..seen], &verdicts[..seen]).stop(&charges[index])
             {
                 let refund = Operation::Amend(Amendment::Refund(verdicts[index].stamp));
-                (verdicts[index].charged, verdicts[index].stamp, decided.refunded) = (false, Stamp::default(), true);
+                (verdicts[index].charged, verdicts[index].stamp, decided.is_whole) = (false, Stamp::default(), false);
                 self.cluster.call(Request::new(self.keys, refund, &charges[index..=index]), self.deadline).await?;
             }
         }

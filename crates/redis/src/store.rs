@@ -1,8 +1,8 @@
-use std::sync::{Arc, Once};
-use std::{fmt, slice};
+use std::sync::{Arc, Once, OnceLock};
+use std::{fmt, slice, time::Duration};
 
-use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Outcome, Schedule, Verdict};
-use catraca_store::{Clock, Store, Unavailable, async_trait};
+use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Name, Outcome, Quota, Schedule, Verdict};
+use catraca_store::{Clock, ShardedStore, Store, StoreConfig, Unavailable, async_trait};
 use tokio::time::Instant;
 
 use crate::connection::Settings;
@@ -34,6 +34,7 @@ struct Inner {
     keys: Keys,
     links: Links,
     refusals: RefusalCache,
+    fallback: OnceLock<ShardedStore>,
     full_log_warning: Once,
 }
 
@@ -62,17 +63,21 @@ impl RedisStore {
         let links = Links::new(settings.clone());
         // Connects now, so that a wrong password shows at boot. A failure comes back with the first call.
         _ = links.current();
-        Self(Arc::new(Inner { settings, keys, links, refusals: RefusalCache::new(), full_log_warning: Once::new() }))
+        let (refusals, fallback, full_log_warning) = (RefusalCache::new(), OnceLock::new(), Once::new());
+        Self(Arc::new(Inner { settings, keys, links, refusals, fallback, full_log_warning }))
     }
 
-    /// Checks that Redis can decide now, by running the script on every primary. It waits for a connection that is
-    /// being made, for up to 5 s or the deadline.
+    /// Checks that Redis can decide now, by running the script on every primary and reading a key under the prefix. It
+    /// waits for a connection that is being made, for up to 5 s or the deadline.
     ///
     /// # Errors
     ///
     /// Says what is in the way, such as a refused connection or a wrong password.
     pub async fn ready(&self) -> Result<(), Unavailable> {
-        self.0.links.current()?.probe().await
+        self.0.links.current()?.probe().await?;
+        let (name, quota) = (Name::limiter("ready"), Quota::gcra("1/s").map_err(Unavailable::new)?);
+        let charge = Charge::new(&name, "".into(), quota, 1);
+        self.ask(&[charge], Mode::Peek, self.0.settings.patience(), &mut [Verdict::default()]).await.map(drop)
     }
 
     /// Deletes every counter under this store's prefix, and says how many there were. It scans the whole database.
@@ -86,20 +91,26 @@ impl RedisStore {
         deleted
     }
 
-    async fn ask(&self, charges: &[Charge<'_>], mode: Mode, verdicts: &mut [Verdict]) -> Result<Decided, Unavailable> {
-        let Inner { settings, keys, links, .. } = &*self.0;
+    async fn ask(
+        &self,
+        charges: &[Charge<'_>],
+        mode: Mode,
+        within: Duration,
+        verdicts: &mut [Verdict],
+    ) -> Result<Decided, Unavailable> {
+        let Inner { keys, links, .. } = &*self.0;
         if charges.len() > Request::MAX_CHARGES {
             return Err(Unavailable::new(format_args!(
                 "Redis takes at most {} limits per request",
                 Request::MAX_CHARGES
             )));
         }
-        let (link, deadline) = (links.current()?, Instant::now() + settings.deadline);
+        let (link, deadline) = (links.current()?, Instant::now() + within);
         let request = || Request::new(keys, Operation::Decide(mode, Refusals::default()), charges);
         let decided = match link.call_primary(request, deadline).await? {
             Some(answer) => {
                 answer.verdicts(charges, Refusals::default(), verdicts);
-                Decided { now: answer.now, next_opening: answer.next_opening(), refunded: false }
+                Decided { now: answer.now, next_opening: answer.next_opening(), is_whole: true }
             }
             // Boxed, so that a single primary's callers do not carry its size.
             None => Box::pin(Spread { cluster: &link.cluster, keys, deadline }.decide(charges, mode, verdicts)).await?,
@@ -129,8 +140,9 @@ impl Store for RedisStore {
         if charges.is_empty() {
             return Ok(());
         }
+        let deadline = self.0.settings.deadline;
         if mode == Mode::Peek {
-            return self.ask(charges, mode, verdicts).await.map(drop);
+            return self.ask(charges, mode, deadline, verdicts).await.map(drop);
         }
         let (clock, mut visit) = (self.clock(), self.0.refusals.visit(charges, Some(mode)));
         let asked_at = clock.now();
@@ -139,8 +151,8 @@ impl Store for RedisStore {
             tokio::task::coop::consume_budget().await;
             return Ok(());
         }
-        let Decided { now, next_opening, refunded } = self.ask(charges, mode, verdicts).await?;
-        if !refunded {
+        let Decided { now, next_opening, is_whole } = self.ask(charges, mode, deadline, verdicts).await?;
+        if is_whole {
             let span = if clock.as_manual().is_some() { [now; 2] } else { [asked_at, clock.now()] };
             visit.record(verdicts, span, next_opening);
         }
@@ -157,7 +169,9 @@ impl Store for RedisStore {
             return Ok(Err(BookError::NeverFits));
         }
         if charge.cost == 0 {
-            let Decided { now, .. } = self.ask(slice::from_ref(charge), Mode::Peek, &mut [Verdict::default()]).await?;
+            let Decided { now, .. } = self
+                .ask(slice::from_ref(charge), Mode::Peek, self.0.settings.deadline, &mut [Verdict::default()])
+                .await?;
             return Ok(Ok(Schedule { now, runs: Vec::new() }));
         }
         Ok(self.change(charge, Operation::Book(booking)).await?.schedule(charge, booking))
@@ -165,6 +179,13 @@ impl Store for RedisStore {
 
     fn clock(&self) -> &Clock {
         &self.0.settings.clock
+    }
+
+    fn fallback(&self) -> ShardedStore {
+        self.0
+            .fallback
+            .get_or_init(|| ShardedStore::with_config(StoreConfig::new().clock(self.clock().clone())))
+            .clone()
     }
 }
 

@@ -3,7 +3,7 @@ use std::{error::Error, fmt, sync::Arc};
 use async_trait::async_trait;
 use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Name, Quota, Schedule, Verdict};
 
-use crate::{Answer, Clock, Lane};
+use crate::{Answer, Clock, Lane, config::StoreConfig, sharded::ShardedStore};
 
 /// Keeps counters and applies `catraca_core`'s steps to them atomically.
 ///
@@ -24,6 +24,12 @@ pub trait Store: Send + Sync + 'static {
 
     /// The clock that this process waits on for this store, and decides on when the store fails.
     fn clock(&self) -> &Clock;
+
+    /// Where the `local` failure mode counts while this store fails. Each limiter and gate asks once. A store that
+    /// gives clones of one has them share their counters during an outage, as they do outside it.
+    fn fallback(&self) -> ShardedStore {
+        ShardedStore::with_config(StoreConfig::new().clock(self.clock().clone()))
+    }
 
     /// This store's synchronous side, if it has one.
     fn as_local(&self) -> Option<&dyn LocalStore> {

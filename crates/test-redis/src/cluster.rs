@@ -1,6 +1,7 @@
 use crate::{Server, wait_until};
 
-const CONFIG: &str = "cluster-enabled yes\ncluster-port {spare}\ncluster-node-timeout 2000\nrepl-ping-replica-period 1";
+const CONFIG: &str =
+    "cluster-enabled yes\ncluster-port {spare}\ncluster-node-timeout 60000\nrepl-ping-replica-period 1";
 
 /// Three primaries with a third of the slots each.
 #[derive(Debug)]
@@ -40,6 +41,8 @@ impl Cluster {
         wait_until("the replica is in step", || replica.query::<String>(&["INFO"]).contains("master_link_status:up"));
         let knows = |node: &Server| node.query::<String>(&["CLUSTER", "NODES"]).contains(&format!("slave {id}"));
         wait_until("every node knows the replica", || self.nodes.iter().all(knows));
+        // Only now, since a busy machine can make a live node miss a short timeout.
+        self.nodes.iter().for_each(|node| node.query(&["CONFIG", "SET", "cluster-node-timeout", "2000"]));
     }
 
     /// Moves a slot and its keys between the nodes at two indexes. `midway` runs while the keys have moved and the

@@ -1,15 +1,17 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
-use std::{thread, time::Duration};
+use std::thread;
+
+use crate::wait_until;
 
 /// What a [`Proxy`] does with the server's replies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relay {
     /// Passes them on.
     Pass,
-    /// Holds the next one back for a while.
-    DelayOne(Duration),
+    /// Holds them back until it is told otherwise.
+    Hold,
     /// Closes the connection in place of the next one.
     DropOne,
 }
@@ -28,6 +30,12 @@ struct Route {
     relay: Relay,
 }
 
+impl Route {
+    fn next_relay(&mut self) -> Relay {
+        if self.relay == Relay::Hold { Relay::Hold } else { std::mem::replace(&mut self.relay, Relay::Pass) }
+    }
+}
+
 impl Proxy {
     /// A proxy to this loopback port.
     pub fn to(port: u16) -> Self {
@@ -40,7 +48,7 @@ impl Proxy {
                 let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { continue };
                 copy(&client, &server, || Relay::Pass);
                 let route = route.clone();
-                copy(&server, &client, move || std::mem::replace(&mut route.lock().unwrap().relay, Relay::Pass));
+                copy(&server, &client, move || route.lock().unwrap().next_relay());
             }
         });
         proxy
@@ -56,7 +64,7 @@ impl Proxy {
         self.route.lock().unwrap().port = Some(port);
     }
 
-    /// Sets what happens to the next reply.
+    /// Sets what happens to replies from now on.
     pub fn relay(&self, relay: Relay) {
         self.route.lock().unwrap().relay = relay;
     }
@@ -76,12 +84,12 @@ fn copy(from: &TcpStream, to: &TcpStream, relay: impl Fn() -> Relay + Send + 'st
         let mut buffer = [0; 16_384];
         _ = to.set_nodelay(true);
         while let Ok(len @ 1..) = from.read(&mut buffer) {
-            match relay() {
-                Relay::Pass => {}
-                Relay::DelayOne(delay) => thread::sleep(delay),
-                Relay::DropOne => break,
-            }
-            if to.write_all(&buffer[..len]).is_err() {
+            let mut next = Relay::Hold;
+            wait_until("the reply is let go", || {
+                next = relay();
+                next != Relay::Hold
+            });
+            if next == Relay::DropOne || to.write_all(&buffer[..len]).is_err() {
                 break;
             }
         }

@@ -118,8 +118,8 @@ impl Rig {
         side(self, contender.clone(), &[keys[0].clone()].into(), 1, true)(hits);
         let first: String = self.server.query(&["RANDOMKEY"]);
         let mut tasks = tokio::task::JoinSet::new();
-        for key in keys[1..].iter().cloned() {
-            let mut contender = contender.clone();
+        for key in &keys[1..] {
+            let (mut contender, key) = (contender.clone(), key.clone());
             tasks.spawn_on(async move { assert!(contender.allows(&key).await) }, self.runtime.handle());
         }
         self.runtime.block_on(tasks.join_all());

@@ -5,6 +5,8 @@ mod faults;
 mod layer;
 #[cfg(feature = "metrics")]
 mod metrics;
+#[cfg(feature = "redis")]
+mod outages;
 mod presets;
 mod recipes;
 mod reload;
@@ -12,6 +14,8 @@ mod reports;
 mod rules;
 mod settling;
 mod sockets;
+#[cfg(feature = "redis")]
+mod stored_keys;
 mod stores;
 mod support;
 mod values;

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use super::queue::{Closed, Job, Queue};
 use super::{Failure, Target};
+use crate::cluster::Layout;
 use crate::connection::{Connection, Fault, Settings};
 use crate::script::{self, Operation, Reply};
 
@@ -221,9 +222,13 @@ impl<'a> Session<'a> {
         {
             return Failure::Redirected { to: self.connection.host.peer(name, port), once: code == "ASK" };
         }
+        if let ("CROSSSLOT" | "MOVED", Target::Home(cluster)) = (code, self.target) {
+            cluster.install(Layout::behind(&self.connection.host));
+            return Failure::Clustered;
+        }
         // Before Redis 7, a script's error hides the code of the command's.
         let says = |word| code == word || details.contains(word);
-        self.is_retired |= ["READONLY", "MASTERDOWN", "MOVED", "CROSSSLOT", "NOAUTH"].into_iter().any(says);
+        self.is_retired |= ["READONLY", "MASTERDOWN", "NOAUTH"].into_iter().any(says);
         self.target.doubt_the_map();
         Fault::new(&self.connection.host, format_args!("{code} {details}")).error.into()
     }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use catraca_core::{Charge, Mode, State, Verdict};
+use catraca_core::{Charge, Mode, Outcome, State, Verdict};
 use catraca_redis::RedisStore;
 use catraca_store::ManualClock;
 use catraca_test_redis::{Cluster, Server};
@@ -18,7 +18,7 @@ fn stored(node: &Server) -> Vec<String> {
 
 /// The URL is a plain one, as from somebody who does not know that it is a cluster.
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn keys_under_a_ceiling_are_limited_across_slots() {
     let cluster = Cluster::start();
     let store = patient(&cluster.nodes[0].url()).build().unwrap();
@@ -47,7 +47,7 @@ async fn keys_under_a_ceiling_are_limited_across_slots() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn one_caller_gets_the_answers_of_core() {
     let (cluster, clock, mut rng) = (Cluster::start(), ManualClock::new(), fastrand::Rng::with_seed(1));
     let store = patient(&cluster.url()).clock(&clock).build().unwrap();
@@ -71,7 +71,7 @@ async fn one_caller_gets_the_answers_of_core() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn resharding_under_load_loses_no_request_and_no_charge() {
     let (cluster, keys, quota) = (Cluster::start(), keys(12), yearly(1_000_000));
     let store = patient(&cluster.url()).build().unwrap();
@@ -99,6 +99,41 @@ async fn resharding_under_load_loses_no_request_and_no_charge() {
     .await;
 }
 
+#[tokio::test]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
+async fn a_refusal_stands_when_the_node_of_a_later_limit_is_down() {
+    let (mut cluster, keys) = (Cluster::start(), keys(12));
+    let store = patient(&cluster.url()).build().unwrap();
+    let charges: Vec<_> = keys.iter().map(|key| charge(key, yearly(1))).collect();
+    assert!(allows(&store, charges[0]).await);
+    cluster.nodes.iter_mut().filter(|node| stored(node).is_empty()).for_each(Server::kill);
+    assert!(decide(&store, &charges[1..], Mode::Peek).await.is_err());
+    for mode in [Mode::AllOrNothing, Mode::InOrder] {
+        let verdicts = decide(&store, &charges, mode).await.unwrap();
+        assert!(verdicts[0].outcome == Outcome::Limited && verdicts.iter().all(|verdict| !verdict.charged));
+    }
+}
+
+/// Some managed services are a cluster behind one address. This one has all the slots and does not say what it is.
+#[tokio::test]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
+async fn a_cluster_that_passes_for_one_server_limits_all_the_same() {
+    let server = Server::with("cluster-enabled yes\ncluster-port {spare}\nrename-command HELLO \"\"");
+    server.query::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+    within(30, "it serves", async || server.query::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok")).await;
+    let store = patient(&server.url()).build().unwrap();
+    let caller = |key: String| {
+        let store = store.clone();
+        async move {
+            let charges = [charge(&key, yearly(1)), charge("account", yearly(5))];
+            decide(&store, &charges, Mode::AllOrNothing).await.unwrap()[1].charged
+        }
+    };
+    let admitted = keys(300).into_iter().map(caller).collect::<JoinSet<_>>().join_all().await;
+    assert_eq!(admitted.into_iter().filter(|is_admitted| *is_admitted).count(), 5);
+    assert!(server.statistic("errorstat_CROSSSLOT:count=") > 0);
+}
+
 async fn survives_the_loss_of_a_primary(lose: impl FnOnce(&mut Server)) {
     let (mut cluster, keys) = (Cluster::start(), keys(12));
     cluster.add_replica(0);
@@ -120,18 +155,22 @@ async fn survives_the_loss_of_a_primary(lose: impl FnOnce(&mut Server)) {
     .await;
     within(2, "limiting resumes", async || decide(&store, &spent, Mode::Peek).await.is_ok()).await;
     assert!(load.stop().await.failed > 0);
-    assert!(decide(&store, &spent, Mode::Peek).await.unwrap().iter().all(|verdict| verdict.remaining == 0));
-    store.ready().await.unwrap();
+    within(30, "every key is still spent", async || {
+        let verdicts = decide(&store, &spent, Mode::Peek).await;
+        verdicts.is_ok_and(|verdicts| verdicts.iter().all(|verdict| verdict.remaining == 0))
+    })
+    .await;
+    within(30, "it is ready", async || store.ready().await.is_ok()).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_primary_that_dies_under_load_is_left_for_its_replica() {
     survives_the_loss_of_a_primary(Server::kill).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_primary_that_falls_silent_under_load_is_left_for_its_replica() {
     survives_the_loss_of_a_primary(|primary| primary.freeze()).await;
 }

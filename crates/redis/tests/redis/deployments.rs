@@ -49,7 +49,7 @@ impl std::io::Write for Log {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_password_comes_from_the_url_or_the_builder() {
     let server = Server::with("requirepass p@ss/w#rd");
     limits(patient(&format!("redis://:p%40ss%2Fw%23rd@127.0.0.1:{}", server.port()))).await;
@@ -58,7 +58,7 @@ async fn a_password_comes_from_the_url_or_the_builder() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn the_acl_in_the_docs_is_enough() {
     let docs = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/redis.md")).unwrap();
     let rule = docs.lines().find_map(|line| line.strip_prefix("ACL SETUSER ")).unwrap();
@@ -72,12 +72,16 @@ async fn the_acl_in_the_docs_is_enough() {
         store.amend(&charges[2], Amendment::Pause(span)).await.unwrap();
     }
     assert_eq!(store.clear().await, Ok(3));
+
+    let stranger = patient(&format!("redis://app:PASSWORD@127.0.0.1:{}", server.port())).prefix("other");
+    assert!(fault(stranger).await.contains("NOPERM"), "a store that may not touch its keys is not ready");
 }
 
-/// One test, because which events `tracing` lets through is cached for the whole process.
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_wrong_password_or_address_is_logged_once_unasked_and_no_password_shows() {
+    // With only one subscriber about, whichever thread first reaches a log line can switch it off for all.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let (wrong, no_auth) = (Server::with("requirepass right"), Server::with("rename-command AUTH \"\""));
     for (port, level) in [(wrong.port(), "ERROR"), (no_auth.port(), "ERROR"), (free_port(), "WARN")] {
         let (log, _guard) = Log::capture();
@@ -94,7 +98,7 @@ async fn a_wrong_password_or_address_is_logged_once_unasked_and_no_password_show
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn tls_checks_the_server_and_can_present_a_certificate() {
     let make = || rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let (own, stranger, directory) = (make(), make(), tempfile::tempdir().unwrap());
@@ -133,7 +137,7 @@ fn settings_that_cannot_work_are_refused_when_built() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_unix_socket_and_a_database_are_chosen_by_url() {
     let server = Server::start();
     limits(patient(&format!("redis+unix://{}?db=3", server.socket().display()))).await;
@@ -143,7 +147,7 @@ async fn a_unix_socket_and_a_database_are_chosen_by_url() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_replica_or_several_lone_servers_are_not_ready() {
     let primary = Server::start();
     let replica = Server::with(&format!("replicaof 127.0.0.1 {}", primary.port()));
@@ -153,7 +157,7 @@ async fn a_replica_or_several_lone_servers_are_not_ready() {
 }
 
 #[test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 fn a_store_works_with_no_runtime_and_outlives_runtimes() {
     let server = Server::start();
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();

@@ -233,7 +233,7 @@ impl<'a> Player<'a> {
 
 /// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for a longer or another run.
 #[test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 fn the_script_agrees_with_core() {
     let (server, runtime) =
         (Server::start(), tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
@@ -257,7 +257,7 @@ fn the_script_agrees_with_core() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn it_passes_the_conformance_suite() {
     let server = Server::start();
     conformance::run(|clock| patient(&server.url()).prefix(fresh_prefix()).clock(clock).build().unwrap()).await;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use catraca_core::{Amendment, Ban, Booking, Charge, Mode, Name, Quota};
+use catraca_core::{Algorithm, Amendment, Ban, Booking, Charge, Mode, Name, Quota};
 use catraca_store::{ManualClock, Store};
 use catraca_test_redis::Server;
 
@@ -20,7 +20,7 @@ fn integers(numbers: &[(u64, usize)]) -> Vec<u8> {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn keys_and_values_are_those_of_version_1() {
     let (server, clock) = (Server::start(), ManualClock::new());
     let (store, now) = (patient(&server.url()).clock(&clock).build().unwrap(), clock.now());
@@ -46,13 +46,42 @@ async fn keys_and_values_are_those_of_version_1() {
     assert_eq!(value("g:api:send:s"), [vec![0], header, hits, vec![0; 21]].concat());
 }
 
+#[tokio::test]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
+async fn bans_resets_and_long_logs_are_those_of_version_1() {
+    let (server, clock) = (Server::start(), ManualClock::new());
+    let (store, now) = (patient(&server.url()).clock(&clock).build().unwrap(), clock.now());
+    let take = || server.query::<Vec<u8>>(&["GETDEL", &server.query::<String>(&["RANDOMKEY"])]);
+    let [first, max, forget] = [7, 100, 11].map(Duration::from_secs);
+    let ban = Ban::new(first, 2, max, forget).unwrap();
+    let window = Charge { ban: Some(&ban), ..charge("k", Quota::fixed_window("1/min").unwrap()) };
+
+    while allows(&store, window).await {}
+    let marks = doubles(&[0, now + 7_000_000, 7_000_000, now + 18_000_000, 0, 0]);
+    assert_eq!(take(), [vec![1], marks, doubles(&[now + 60_000_000, 1, 1])].concat());
+
+    let gcra = charge("k", Quota::gcra("1/min").unwrap());
+    check(&store, gcra).await.unwrap();
+    store.amend(&gcra, Amendment::Reset).await.unwrap();
+    assert_eq!(take(), [vec![1], doubles(&[0, 0, 0, 0, now, now + 60_000_000]), doubles(&[0; 5])].concat());
+
+    for (period, width) in [(1 << 32, 4), ((1 << 32) + 1, 5), (1 << 40, 5), ((1 << 40) + 1, 6)] {
+        let log = charge("k", Quota::new(Algorithm::SlidingLog, 2, Duration::from_micros(period)).unwrap());
+        check(&store, log).await.unwrap();
+        store.amend(&log, Amendment::Pause(5)).await.unwrap();
+        let header = integers(&[(now, 7), (now, 7), (1, 7), (0, 7), (0, 3), (1, 3), (1, 3), (width as u64 + 32, 3)]);
+        let marks = doubles(&[now + 5, 0, 0, 0, 0, 0]);
+        assert_eq!(take(), [vec![1], marks, header, integers(&[(now, width)]), vec![0; 32]].concat(), "{period}");
+    }
+}
+
 fn lifetimes(server: &Server) -> Vec<i64> {
     let keys: Vec<String> = server.query(&["KEYS", "*"]);
     keys.iter().map(|key| server.query(&["PTTL", key])).collect()
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_drained_burst_expires_when_it_is_back() {
     let server = Server::start();
     let store = patient(&server.url()).build().unwrap();
@@ -62,7 +91,7 @@ async fn a_drained_burst_expires_when_it_is_back() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn every_key_expires_under_parallel_callers_across_window_ends() {
     let server = Server::start();
     let store = patient(&server.url()).build().unwrap();
@@ -80,7 +109,7 @@ async fn every_key_expires_under_parallel_callers_across_window_ends() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_key_outlives_whatever_it_holds() {
     let server = Server::start();
     let store = patient(&server.url()).build().unwrap();
@@ -105,7 +134,7 @@ async fn a_key_outlives_whatever_it_holds() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_log_in_use_never_expires_before_its_newest_hit() {
     let server = Server::start();
     let store = patient(&server.url()).build().unwrap();
@@ -120,7 +149,7 @@ async fn a_log_in_use_never_expires_before_its_newest_hit() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn round_numbers_reach_redis_as_digits() {
     let server = Server::start();
     let store = patient(&server.url()).build().unwrap();
@@ -131,7 +160,7 @@ async fn round_numbers_reach_redis_as_digits() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_value_that_somebody_else_wrote_causes_no_panic_and_no_hang() {
     let server = Server::start();
     let store = patient(&server.url()).clock(ManualClock::new()).build().unwrap();
@@ -149,7 +178,7 @@ async fn a_value_that_somebody_else_wrote_causes_no_panic_and_no_hang() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn clear_deletes_its_own_prefix_and_nothing_else() {
     let server = Server::start();
     let [glob, plain, longer] =

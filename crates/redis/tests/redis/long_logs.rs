@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// Work is counted in commands: each reads a few hits at most, but for the rare one that moves the log whole.
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_log_of_70_000_takes_little_work_per_call_full_or_expired() {
     let (server, clock) = (Server::start(), ManualClock::new());
     let store = patient(&server.url()).clock(&clock).build().unwrap();
@@ -41,7 +41,7 @@ fn memory(server: &Server) -> u64 {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_log_at_its_cap_refuses_as_full_until_hits_expire() {
     let (server, clock) = (Server::start(), ManualClock::new());
     let store = patient(&server.url()).clock(&clock).build().unwrap();
@@ -58,7 +58,7 @@ async fn a_log_at_its_cap_refuses_as_full_until_hits_expire() {
 
 /// The differential test's logs are short. These grow, shrink, gain marks and lose hits from the middle.
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn busy_logs_agree_with_core() {
     let server = Server::start();
     for seed in 0..6 {

@@ -26,7 +26,7 @@ fn waited_for_the_deadline(error: &Unavailable) -> bool {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_service_boots_with_redis_down_and_finds_it_later() {
     let mut server = Server::start();
     server.kill();
@@ -63,7 +63,7 @@ async fn the_queue_is_bounded() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_long_silence_holds_up_only_the_first_requests_and_charges_none_of_the_rest() {
     let server = Server::start();
     let store = connected(&server.url(), 100).await;
@@ -82,7 +82,7 @@ async fn a_long_silence_holds_up_only_the_first_requests_and_charges_none_of_the
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn requests_that_were_still_queued_at_their_deadline_are_never_sent() {
     let server = Server::start();
     let store = connected(&server.url(), 500).await;
@@ -92,24 +92,26 @@ async fn requests_that_were_still_queued_at_their_deadline_are_never_sent() {
     assert!(results.iter().all(Result::is_err));
     server.thaw();
     resumes(&store).await;
-    assert!(5000 - remaining(&store, charge("k", yearly(5000))).await <= 512, "at most four calls are in flight");
+    let left = remaining(&patient(&server.url()).build().unwrap(), charge("k", yearly(5000))).await;
+    assert!(5000 - left <= 512, "at most four calls are in flight");
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn one_late_reply_fails_one_request_and_keeps_the_connection() {
     let server = Server::start();
     let proxy = Proxy::to(server.port());
-    let (store, charge) = (connected(&proxy.url(), 500).await, charge("k", yearly(10)));
+    let (store, charge) = (connected(&proxy.url(), 1000).await, charge("k", yearly(10)));
     let greetings = server.statistic("cmdstat_hello:calls=");
-    proxy.relay(Relay::DelayOne(Duration::from_millis(540)));
+    proxy.relay(Relay::Hold);
     assert!(waited_for_the_deadline(&check(&store, charge).await.unwrap_err()));
+    proxy.relay(Relay::Pass);
     assert_eq!(check(&store, charge).await.unwrap().remaining, 8, "the late reply goes to nobody else");
     assert_eq!(server.statistic("cmdstat_hello:calls="), greetings);
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_call_whose_reply_is_lost_is_charged_once() {
     let server = Server::start();
     let proxy = Proxy::to(server.port());
@@ -120,7 +122,7 @@ async fn a_call_whose_reply_is_lost_is_charged_once() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_flushed_script_costs_no_error_and_no_second_charge() {
     let server = Server::start();
     let (store, charge) = (patient(&server.url()).build().unwrap(), charge("k", yearly(3)));
@@ -131,7 +133,7 @@ async fn a_flushed_script_costs_no_error_and_no_second_charge() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn an_idle_connection_that_redis_closes_costs_no_request() {
     let server = Server::start();
     let store = connected(&server.url(), 30_000).await;
@@ -141,7 +143,7 @@ async fn an_idle_connection_that_redis_closes_costs_no_request() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn limiting_resumes_after_a_restart_under_load() {
     let mut server = Server::start();
     let store = connected(&server.url(), 1000).await;
@@ -155,7 +157,7 @@ async fn limiting_resumes_after_a_restart_under_load() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_demoted_primary_is_left_for_the_new_one() {
     let (old, new) = (Server::start(), Server::start());
     let name = Proxy::to(old.port());
@@ -167,7 +169,7 @@ async fn a_demoted_primary_is_left_for_the_new_one() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_redis_that_is_out_of_memory_is_unavailable_until_it_is_not() {
     let server = Server::start();
     let (store, charge) = (connected(&server.url(), 30_000).await, charge("k", yearly(1)));

@@ -16,7 +16,7 @@ fn set_up() -> (Server, ManualClock, RedisStore) {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_flood_asks_redis_once_a_second_and_its_wait_counts_down() {
     let (server, clock, store) = set_up();
     for quota in of_each_algorithm("1/min") {
@@ -32,7 +32,7 @@ async fn a_flood_asks_redis_once_a_second_and_its_wait_counts_down() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_refusal_ends_with_its_wait() {
     let (_server, clock, store) = set_up();
     let (charge, start) = (charge("k", Quota::gcra("1/300ms").unwrap()), clock.now());
@@ -43,7 +43,7 @@ async fn a_refusal_ends_with_its_wait() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_refund_or_a_reset_by_this_process_shows_at_once_and_by_another_within_a_second() {
     let (server, clock, store) = set_up();
     let charge = charge("k", yearly(1));
@@ -60,7 +60,7 @@ async fn a_refund_or_a_reset_by_this_process_shows_at_once_and_by_another_within
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn only_the_identical_request_is_answered() {
     let (_server, _clock, store) = set_up();
     let big = Charge { cost: 2, ..charge("k", yearly(3)) };
@@ -73,7 +73,7 @@ async fn only_the_identical_request_is_answered() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_refusal_that_writes_always_reaches_redis() {
     let (_server, clock, store) = set_up();
     let (wide, narrow) = (charge("wide", yearly(100)), charge("narrow", yearly(1)));

@@ -17,7 +17,7 @@ async fn exhaust_and_replicate(store: &RedisStore, group: &Sentinels) {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn the_loss_of_the_primary_under_load_ends_on_its_replica() {
     let mut group = Sentinels::start();
     let store = RedisStore::builder(group.url()).deadline(Duration::from_secs(1)).build().unwrap();
@@ -33,7 +33,7 @@ async fn the_loss_of_the_primary_under_load_ends_on_its_replica() {
 
 /// The old primary gives no error: it stays up and takes writes for some seconds.
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_planned_failover_is_followed_even_after_the_first_sentinel_is_lost() {
     let mut group = Sentinels::start();
     let store = patient(&group.url()).build().unwrap();
@@ -47,7 +47,7 @@ async fn a_planned_failover_is_followed_even_after_the_first_sentinel_is_lost() 
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn sentinels_have_their_own_password_and_may_be_down_or_misnamed() {
     let group = Sentinels::start();
     let (sentinel, dead) = (&group.sentinels[0], free_port());

@@ -13,7 +13,7 @@ const SPLIT: Booking = Booking { split: true, within: u64::MAX };
 
 /// It runs itself four times over, as the replicas.
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn four_processes_admit_exactly_the_limit_between_them() {
     let quotas = of_each_algorithm("1000/year");
     if let Ok(url) = std::env::var("REPLICA_OF") {
@@ -42,7 +42,7 @@ async fn four_processes_admit_exactly_the_limit_between_them() {
 
 /// That a call carries no time of the replica's is tested where calls are written.
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn replicas_share_a_burst_on_the_clock_of_redis() {
     let server = Server::start();
     let replicas = [(); 2].map(|()| patient(&server.url()).build().unwrap());
@@ -59,7 +59,7 @@ async fn replicas_share_a_burst_on_the_clock_of_redis() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn a_request_takes_one_round_trip_whatever_it_does() {
     let server = Server::start();
     let store = patient(&server.url()).build().unwrap();
@@ -75,7 +75,7 @@ async fn a_request_takes_one_round_trip_whatever_it_does() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn concurrent_requests_share_calls_of_bounded_size_and_keep_their_own_answers() {
     let server = Server::start();
     let store = patient(&server.url()).clock(ManualClock::new()).build().unwrap();
@@ -96,7 +96,7 @@ async fn concurrent_requests_share_calls_of_bounded_size_and_keep_their_own_answ
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn the_most_limits_in_a_request_pass_and_one_more_is_an_error() {
     let server = Server::start();
     let store = patient(&server.url()).build().unwrap();
@@ -110,7 +110,7 @@ async fn the_most_limits_in_a_request_pass_and_one_more_is_an_error() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn replicas_never_book_the_same_slot() {
     let (server, clock) = (Server::start(), ManualClock::new());
     for quota in of_each_algorithm("250/min") {
@@ -131,7 +131,7 @@ async fn replicas_never_book_the_same_slot() {
 }
 
 #[tokio::test]
-#[ignore = "needs redis-server: cargo test -p catraca-redis -- --ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 async fn long_schedules_equal_those_of_core_or_book_nothing() {
     let (server, clock) = (Server::start(), ManualClock::new());
     let gcra = |limit, burst| Quota::gcra(limit).unwrap().with_burst(burst).unwrap();
