@@ -79,3 +79,7 @@ struct GatePage;
 #[cfg(all(doctest, feature = "tower"))]
 #[doc = include_str!("../../../docs/recipes.md")]
 struct RecipesPage;
+
+#[cfg(all(doctest, feature = "policy", feature = "redis"))]
+#[doc = include_str!("../../../docs/redis.md")]
+struct RedisPage;
