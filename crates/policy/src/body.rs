@@ -8,7 +8,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::request::RequestView;
-use crate::value::Found;
+use crate::value::{Found, Normalizer, Value};
 
 /// The name of a query or body field. Dots step into nested objects: `user.email` is also `user[email]`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -71,11 +71,15 @@ pub(crate) fn search_body<'r>(request: &impl RequestView, body: &'r [u8], name: 
     }
     let declared = declared(request);
     let text = std::str::from_utf8(body).ok();
-    let before = found.clone();
-    let is_json = text.is_some_and(|text| search_json(text, &name.dotted, found).is_ok());
-    if !is_json {
-        *found = before;
-    }
+    let is_json = match text {
+        Some(text) => object_value(text, name, found.normalizer).map(|value| found.merge(value)).is_some(),
+        // A handler's parser may skip a string that is not UTF-8, and read the rest.
+        None => {
+            let mended = String::from_utf8_lossy(body);
+            object_value(&mended, name, found.normalizer).into_iter().for_each(|value| found.merge(value.into_owned()));
+            false
+        }
+    };
     if declared == Declared::Form || (declared == Declared::Nothing && !is_json) {
         search_form(body, name, found);
     }
@@ -87,6 +91,13 @@ pub(crate) fn search_body<'r>(request: &impl RequestView, body: &'r [u8], name: 
     if !is_as_declared {
         found.doubt();
     }
+}
+
+fn object_value<'r>(text: &'r str, name: &FieldName, normalizer: Normalizer) -> Option<Value<'r>> {
+    // A form would only make the parser build an error.
+    let text = Some(text).filter(|text| text.trim_ascii_start().starts_with('{'))?;
+    let mut found = Found::new(normalizer);
+    search_json(text, &name.dotted, &mut found).ok().map(|()| found.value)
 }
 
 /// Keeps nothing but the values of `name`, and sees each of them when the name is repeated.

@@ -88,8 +88,13 @@ impl Compiled {
             fields: &mut fields,
             findings: &mut findings,
         };
-        let mut rules: Vec<Rule> =
-            spec.rules.iter().enumerate().map(|(index, rule)| reader.read(index, rule)).collect();
+        let mut rules = Vec::with_capacity(spec.rules.len());
+        for (index, rule) in spec.rules.iter().enumerate() {
+            if reader.findings.is_full() {
+                return Err(PolicyError::new(findings.into_problems(origin.as_deref())));
+            }
+            rules.push(reader.read(index, rule));
+        }
         settle_quotas(&mut rules, &spec, &mut findings);
 
         let mut networks = |table: &str, ips: &[String], variable: &Option<String>| {
@@ -152,7 +157,7 @@ fn bind_operations<'a>(spec: &'a PolicySpec, prefix: &str, findings: &mut Findin
     let listed: BTreeSet<&str> = spec.rules.iter().flat_map(|rule| &rule.operations).map(|name| name.trim()).collect();
     let bind = |(name, routes): (&'a String, &Vec<String>)| {
         let place = Place::top("operations").key(name);
-        if !listed.contains(name.as_str()) {
+        if !listed.contains(name.as_str()) && !findings.is_full() {
             findings
                 .add(place.clone(), format!("no rule lists this operation; {}", suggest(name, listed.iter().copied())));
         }

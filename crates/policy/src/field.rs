@@ -137,12 +137,11 @@ impl Fields {
             return Ok(id);
         }
         if !text.contains(':') && !text.eq_ignore_ascii_case("ip") {
-            let known = self.named.keys().map(String::as_str).chain(["ip"]);
-            return Err(format!(
-                "there is no field {}; define it under [fields], write a source such as \"attr:NAME\", or {}",
-                quoted(text),
-                suggest(text, known)
-            ));
+            let mend = match suggest(text, self.named.keys().map(String::as_str)) {
+                near if near.ends_with('?') => near,
+                _ => format!("define it under [fields], or write a source such as {}", quoted(&format!("attr:{text}"))),
+            };
+            return Err(format!("there is no field {}; {mend}", quoted(text)));
         }
         let source = Source::parse(text)?;
         if let Some(&id) = self.direct.get(&source) {

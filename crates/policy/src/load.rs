@@ -90,6 +90,21 @@ pub(crate) fn parse(origin: &Origin) -> Result<(PolicySpec, Vec<Problem>), Polic
     }
 }
 
+/// Whether `other` may only be reporting as missing a setting that was left out, because it was misspelt.
+pub(crate) fn explains(origin: &Origin, left_out: &Problem, other: &Problem) -> bool {
+    if !["it has no ", "the ban has no ", "the policy has no ", "say where "]
+        .iter()
+        .any(|words| other.message.contains(words))
+    {
+        return false;
+    }
+    let rule_of = |problem: &Problem| {
+        let lines = origin.text.lines().take(problem.position.as_ref().map_or(0, |at| at.line));
+        lines.filter(|line| line.trim_start().starts_with("[[")).count()
+    };
+    other.position.is_none() || other.message.contains("no algorithm") || rule_of(left_out) == rule_of(other)
+}
+
 /// Removes the innermost setting that holds `span`.
 fn remove(table: &mut DeTable<'_>, span: &Range<usize>) -> bool {
     let holds = |outer: Range<usize>| outer.start <= span.start && span.end <= outer.end;

@@ -56,13 +56,14 @@ impl Policy {
 
     fn read(origin: Origin) -> Result<Self, PolicyError> {
         let (spec, mut problems) = load::parse(&origin)?;
-        let policy = Self::compile(spec, Some(Arc::new(origin)), Environment::of_process);
+        let origin = Arc::new(origin);
+        let policy = Self::compile(spec, Some(Arc::clone(&origin)), Environment::of_process);
         if problems.is_empty() {
             return policy;
         }
-        // A misspelt setting was left out, and it would only confuse to report it as missing too.
-        let others = policy.err().into_iter().flat_map(|error| error.problems().to_vec());
-        problems.extend(others.filter(|problem| !problem.message.contains(" has no ")));
+        let mut others = policy.err().map_or_else(Vec::new, |error| error.problems().to_vec());
+        others.retain(|other| !problems.iter().any(|left_out| load::explains(&origin, left_out, other)));
+        problems.extend(others);
         Err(PolicyError::new(problems))
     }
 

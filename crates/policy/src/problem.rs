@@ -9,6 +9,9 @@ use toml::de::{DeTable, DeValue};
 /// Later problems are dropped, so that a hopeless file is refused quickly.
 pub(crate) const MAX_PROBLEMS: usize = 50;
 
+/// How many characters of a long line are kept on each side of a problem.
+const MAX_CONTEXT: usize = 200;
+
 /// Everything that is wrong with a policy, one problem a line.
 #[derive(Clone, PartialEq, Eq)]
 pub struct PolicyError {
@@ -69,7 +72,7 @@ pub struct Position {
     pub line: usize,
     /// The column in characters, from 1.
     pub column: usize,
-    /// The text of that line.
+    /// The text of that line, or of the part around the problem if it is very long.
     pub text: String,
     /// The bytes of `text` that are at fault.
     pub span: Range<usize>,
@@ -169,8 +172,11 @@ impl Origin {
     fn position(&self, span: Range<usize>) -> Option<Position> {
         let before = self.text.get(..span.start)?;
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
-        let text = self.text[line_start..].lines().next().unwrap_or("");
-        let within = |offset: usize| offset.saturating_sub(line_start).min(text.len());
+        let start =
+            before[line_start..].char_indices().nth_back(MAX_CONTEXT).map_or(line_start, |(at, _)| line_start + at);
+        let line = self.text[start..].lines().next().unwrap_or("");
+        let text = line.char_indices().nth(2 * MAX_CONTEXT).map_or(line, |(end, _)| &line[..end]);
+        let within = |offset: usize| offset.saturating_sub(start).min(text.len());
         Some(Position {
             line: before.matches('\n').count() + 1,
             column: before[line_start..].chars().count() + 1,
@@ -186,7 +192,7 @@ pub(crate) struct Findings(Vec<(Place, String)>);
 
 impl Findings {
     pub(crate) fn add(&mut self, place: Place, message: impl Into<String>) {
-        if self.0.len() < MAX_PROBLEMS {
+        if !self.is_full() {
             self.0.push((place, message.into()));
         }
     }
@@ -203,7 +209,12 @@ impl Findings {
         items: &[I],
         mut read: impl FnMut(&I) -> Result<T, String>,
     ) -> Vec<T> {
-        items.iter().enumerate().filter_map(|(index, item)| self.take(place.index(index), read(item))).collect()
+        let take = |(index, item)| if self.is_full() { None } else { self.take(place.index(index), read(item)) };
+        items.iter().enumerate().filter_map(take).collect()
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.0.len() == MAX_PROBLEMS
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -103,7 +103,7 @@ pub(crate) struct Template {
 }
 
 impl Template {
-    /// `labels` are the names that some rule gives a label.
+    /// `labels` are the names that some rule gives a label, in order.
     pub(crate) fn parse(mut text: &str, escape: Escape, labels: &[&str]) -> Result<Self, String> {
         let mut pieces = Vec::new();
         while let Some((before, after)) = text.split_once("${") {
@@ -112,7 +112,7 @@ impl Template {
             pieces.push(Piece::Literal(before.to_owned()));
             pieces.push(match VARIABLES.into_iter().find(|(known, _)| *known == name) {
                 Some((_, piece)) => piece,
-                None if labels.contains(&name) => Piece::Label(name.to_owned()),
+                None if labels.binary_search(&name).is_ok() => Piece::Label(name.to_owned()),
                 None => {
                     let known = VARIABLES.iter().map(|(known, _)| *known).chain(labels.iter().copied());
                     return Err(format!("there is no variable or label {}; {}", quoted(name), suggest(name, known)));

@@ -25,6 +25,17 @@ impl<'r> Value<'r> {
         }
     }
 
+    pub(crate) fn into_owned(self) -> Value<'static> {
+        match self {
+            Self::Absent => Value::Absent,
+            Self::Address => Value::Address,
+            Self::Text(text) => Value::Text(text.into_owned().into()),
+            Self::Doubtful(text) => Value::Doubtful(text.into_owned().into()),
+            Self::Unreadable => Value::Unreadable,
+            Self::Conflict => Value::Conflict,
+        }
+    }
+
     /// What a field holds that was given both this and `other`.
     pub(crate) fn and(self, other: Value<'r>) -> Value<'r> {
         match (self, other) {
@@ -86,9 +97,9 @@ fn integer(raw: Cow<'_, [u8]>) -> Value<'_> {
 }
 
 /// Gathers the values that one name is given.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Found<'r> {
-    normalizer: Normalizer,
+    pub(crate) normalizer: Normalizer,
     pub(crate) value: Value<'r>,
 }
 
@@ -115,7 +126,7 @@ impl<'r> Found<'r> {
     }
 
     #[inline]
-    fn merge(&mut self, value: Value<'r>) {
+    pub(crate) fn merge(&mut self, value: Value<'r>) {
         self.value = std::mem::replace(&mut self.value, Value::Absent).and(value);
     }
 

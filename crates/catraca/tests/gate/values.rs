@@ -26,6 +26,7 @@ fn spellings_of_one_email_share_a_budget() {
         request("POST /").with_header("content-type", "text/plain").with_body(r#"{"email": "zoé@example.com"}"#),
         request("POST /").with_body("email=zoé@example.com"),
         json("POST /?email=zoé@example.com", "junk"),
+        json("POST /", "").with_body(b"{\"pad\": \"\xff\", \"email\": \"zo\xc3\xa9@example.com\"}"),
     ];
     for (sent, request) in spellings.into_iter().enumerate() {
         assert_eq!(rig.left(request), Some(19 - sent as u64), "spelling {sent}");
