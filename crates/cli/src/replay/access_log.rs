@@ -1,7 +1,9 @@
 //! The common and combined formats of nginx and Apache.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 
+use catraca_policy::Peer;
 use jiff::Timestamp;
 
 use super::record::{Record, parse_peer};
@@ -20,22 +22,16 @@ pub(super) struct AccessLog {
 impl AccessLog {
     /// `None` for what the server logged and no application saw, such as a TLS handshake on a plain port.
     pub(super) fn read<'a>(&mut self, line: &'a str) -> Result<Option<Record<'a>>, String> {
-        let (before, request, mut rest) = next_quoted(line)
-            .and_then(|(before, request, rest)| {
-                // Apache writes an empty user name as two quotes.
-                let later = || {
-                    next_quoted(rest)
-                        .map(|(between, request, rest)| (&line[..before.len() + 2 + between.len()], request, rest))
-                };
-                if request.is_empty() && !before.contains(']') { later() } else { Some((before, request, rest)) }
-            })
-            .ok_or(SHAPE)?;
+        let (mut before, mut request, mut rest) = next_quoted(line).ok_or(SHAPE)?;
+        // Apache writes an empty user name as two quotes.
+        if request.is_empty() && !before.contains(']') {
+            let between;
+            (between, request, rest) = next_quoted(rest).ok_or(SHAPE)?;
+            before = &line[..before.len() + 2 + between.len()];
+        }
         let (who, time) =
             before.trim_end().strip_suffix(']').and_then(|before| before.rsplit_once('[')).ok_or(SHAPE)?;
-        let mut who = who.split_ascii_whitespace();
-        // Apache's vhost_combined puts the virtual host first.
-        let peer = who.by_ref().take(2).find_map(|word| parse_peer(word).ok());
-        let peer = peer.ok_or("the line does not start with an address; log addresses, not host names")?;
+        let (peer, user) = client(who).ok_or("the line does not start with an address; log addresses, not host names")?;
         let at_us = self.time(time)?;
 
         let mut words = request.split_ascii_whitespace();
@@ -43,24 +39,24 @@ impl AccessLog {
         if !method.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') {
             return Ok(None);
         }
-        let mut headers = Vec::new();
+        let status = rest.split_ascii_whitespace().next().and_then(|status| status.parse().ok());
+let mut headers = Vec::new();
         for name in HEADERS {
             let Some((_, value, after)) = next_quoted(rest) else { break };
             rest = after;
             headers.extend((value != "-").then(|| (name.into(), value.into())));
         }
-        let user = who.nth(1).filter(|&user| user != "-" && user != "\"\"");
         Ok(Some(Record {
             at_us,
             peer,
             method: method.into(),
-            // The server wrote a raw byte as \xNN, which reads the same as %NN.
-            target: if target.contains('\\') { target.replace("\\x", "%").into() } else { target.into() },
-            headers,
+            target: unescape(target),
+headers,
             attrs: user.map(|user| ("user".into(), user.into())).into_iter().collect(),
             body: Cow::Borrowed(""),
             operation: None,
             cost: 1,
+status,
         }))
     }
 
@@ -74,6 +70,35 @@ impl AccessLog {
         self.last = Some((text.to_owned(), at_us));
         Ok(at_us)
     }
+}
+
+/// The peer and the user, from what comes before the time.
+fn client(who: &str) -> Option<(Peer, Option<&str>)> {
+    let (first, after_first) = next_word(who);
+    // Apache's vhost_combined puts HOST:PORT first, and that host may be an address too.
+    let after_host = || {
+        let (second, after) = next_word(after_first);
+        Some((parse_peer(second).ok()?, after))
+    };
+    let (peer, after) = match first.parse::<IpAddr>() {
+        Ok(address) => (address.into(), after_first),
+        Err(_) => after_host().or_else(|| Some((parse_peer(first).ok()?, after_first)))?,
+    };
+    let (_identity, user) = next_word(after);
+    Some((peer, Some(user.trim_ascii()).filter(|user| !matches!(*user, "" | "-" | "\"\""))))
+}
+
+fn next_word(text: &str) -> (&str, &str) {
+    let text = text.trim_ascii_start();
+    text.split_at(text.bytes().position(|byte| byte.is_ascii_whitespace()).unwrap_or(text.len()))
+}
+
+/// The server wrote a raw byte as `\xNN`, which reads the same as `%NN`. Apache also writes `\"` and `\\`.
+fn unescape(target: &str) -> Cow<'_, str> {
+    if !target.contains('\\') {
+        return target.into();
+    }
+    target.replace(r"\\", "%5C").replace(r#"\""#, "%22").replace(r"\x", "%").into()
 }
 
 /// What comes before, inside and after the next pair of quotes. A backslash escapes a quote.

@@ -1,12 +1,10 @@
-//! Requests and answers as JSON Lines.
+//! One request as a line of JSON.
 
 use std::borrow::Cow;
 use std::fmt;
-use std::io::{self, Write};
 
-use catraca::GateDecision;
 use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::record::{Pairs, Record, parse_peer};
@@ -23,6 +21,7 @@ struct Line<'a> {
     body: Option<Text<'a>>,
     operation: Option<Text<'a>>,
     cost: Option<u64>,
+    status: Option<u16>,
 }
 
 #[derive(Deserialize)]
@@ -91,6 +90,7 @@ pub(super) fn read<'a>(line: &'a str, mut unknown: impl FnMut(String)) -> Result
         body: text(line.body, ""),
         operation: line.operation.map(|Text(name)| name),
         cost: line.cost.unwrap_or(1),
+status: line.status,
     })
 }
 
@@ -99,7 +99,7 @@ fn describe(error: serde_json::Error) -> String {
     let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
     // serde repeats the value that it did not expect, which may be a secret.
     let cause = match cause.rsplit_once(", expected ") {
-        Some((_, "u64")) => "expected a whole number that is not negative".to_owned(),
+        Some((_, "u16" | "u64")) => "expected a whole number that is not negative".to_owned(),
         Some((_, expected)) => format!("expected {expected}"),
         None => cause.to_owned(),
     };
@@ -107,37 +107,4 @@ fn describe(error: serde_json::Error) -> String {
         r#"column {}: {cause}; write one object a line, as in {{"at_us": 1700000040000000, "peer": "203.0.113.7"}}"#,
         error.column()
     )
-}
-
-#[derive(Serialize)]
-struct Answer<'a> {
-    allowed: bool,
-    rule: Option<&'a str>,
-    remaining: Option<u64>,
-    retry_after_us: Option<u128>,
-    status: Option<u16>,
-    #[serde(serialize_with = "as_object")]
-    headers: Vec<(&'a str, String)>,
-    body: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    shadow: Option<&'a str>,
-}
-
-fn as_object<S: Serializer>(headers: &[(&str, String)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(headers.iter().map(|(name, value)| (name, value)))
-}
-
-pub(super) fn write_answer(out: &mut impl Write, decision: &GateDecision) -> io::Result<()> {
-    let answer = Answer {
-        allowed: decision.is_allowed(),
-        rule: decision.rule(),
-        remaining: decision.remaining(),
-        retry_after_us: decision.retry_after().map(|wait| wait.as_micros()),
-        status: decision.status(),
-        headers: decision.headers(),
-        body: decision.body(),
-        shadow: decision.shadow_rule(),
-    };
-    serde_json::to_writer(&mut *out, &answer)?;
-    out.write_all(b"\n")
 }

@@ -1,6 +1,7 @@
 //! Plays recorded requests through a gate, on their own clock.
 
 mod access_log;
+mod answer;
 mod chart;
 mod json;
 mod ranking;
@@ -77,7 +78,7 @@ impl Replay {
             let decision = gate.decide_now(&request).unwrap_or_else(|| block_on(gate.decide(&request)));
             ensure!(!decision.is_degraded(), "the store failed or is full, so this and later answers would be wrong");
             if self.json {
-                json::write_answer(out, &decision)?;
+                answer::write_answer(out, &decision)?;
             } else {
                 summary.add(record.at_us, &request, &decision);
             }

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use catraca::{Peer, Request};
+use catraca_policy::{Peer, Request};
 
 pub(super) type Pairs<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
 
@@ -15,6 +15,8 @@ pub(super) struct Record<'a> {
     pub(super) body: Cow<'a, str>,
     pub(super) operation: Option<Cow<'a, str>>,
     pub(super) cost: u64,
+/// The status that the application answered with.
+pub(super) status: Option<u16>,
 }
 
 impl Record<'_> {
