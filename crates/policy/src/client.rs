@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use catraca_core::{Key, KeyRef};
 
 use crate::address::Address;
+use crate::findings::{Findings, Place};
 use crate::network::{self, Networks};
-use crate::problem::{Findings, Place};
 use crate::request::{Peer, RequestView};
 use crate::spec::ClientIpSpec;
 use crate::words;
@@ -43,7 +43,7 @@ pub(crate) struct ClientFinder {
 }
 
 impl ClientFinder {
-    pub(crate) fn new(spec: &ClientIpSpec, findings: &mut Findings) -> Self {
+    pub(crate) fn new(spec: &ClientIpSpec, findings: &mut Findings<'_>) -> Self {
         let place = Place::top("client_ip");
         let proxies = findings.each(place.key("trusted_proxies"), &spec.trusted_proxies, |text| {
             if text.trim().eq_ignore_ascii_case("unix") { Ok(None) } else { network::parse(text).map(Some) }

@@ -6,14 +6,16 @@ use std::sync::atomic::AtomicBool;
 
 use catraca_core::Charging;
 
+use crate::bounds::{self, MAX_CUSTOM_LIMITS};
 use crate::client::ClientFinder;
 use crate::environment::Environment;
 use crate::field::{FieldId, Fields};
+use crate::findings::{Findings, Origin, Place};
 use crate::key::KeyShape;
 use crate::limits::Caller;
 use crate::matching::Matcher;
 use crate::network::{self, Networks};
-use crate::problem::{Findings, Origin, Place, PolicyError, quoted, suggest};
+use crate::problem::{PolicyError, quoted, suggest};
 use crate::response::Responses;
 use crate::retry::RetryProfile;
 use crate::route::Route;
@@ -21,7 +23,6 @@ use crate::rule::{Cost, Rule, RuleReader};
 use crate::spec::PolicySpec;
 use crate::words;
 
-const MAX_RULES: usize = 100_000;
 const DEFAULT_MAX_BODY_BYTES: u64 = 2 << 20;
 
 pub(crate) struct Compiled {
@@ -53,26 +54,25 @@ impl Compiled {
         origin: Option<Arc<Origin>>,
         environment: Environment,
     ) -> Result<Self, PolicyError> {
-        let mut findings = Findings::default();
-        if spec.rules.len() > MAX_RULES {
-            findings.add(Place::top("rule"), format!("a policy may have at most {MAX_RULES} rules"));
-            return Err(PolicyError::new(findings.into_problems(origin.as_deref())));
-        }
+        let mut findings = Findings::new(origin.as_deref());
+        bounds::check_spec(&spec, &mut findings);
+        findings.check()?;
         if spec.rules.is_empty() && spec.block == Default::default() {
-            findings.add(Place::default(), "the policy has no rules; start one with [[rule]]");
+            findings.add_missing(Place::default(), "the policy has no rules; start one with [[rule]]");
         }
         let prefix = findings.take(Place::top("prefix"), parse_prefix(spec.prefix.as_deref())).unwrap_or_default();
         let clients = ClientFinder::new(&spec.client_ip, &mut findings);
         let mut fields = Fields::new(&spec.fields, &mut findings);
         let mut field = |key: &str, name: &Option<String>, default: &str| {
-            findings.take(Place::top(key), fields.resolve(name.as_deref().unwrap_or(default)))
+            let named = findings.take(Place::top(key), fields.resolve(name.as_deref().unwrap_or(default)));
+            named.unwrap_or_else(|| fields.resolve(default).expect("the default is a source"))
         };
         let plan = field("plan_from", &spec.plan_from, "attr:plan");
         let account = field("account_from", &spec.account_from, "attr:account");
 
         let algorithm = words::choose(&spec.algorithm, &words::ALGORITHMS);
         let failure_mode = words::choose(&spec.failure_mode, &words::FAILURE_MODES);
-        let retry = RetryProfile::default().with(&spec.retry, &Place::top("retry"), &mut findings);
+        let retry = RetryProfile::default().with(&spec.retry, Place::top("retry"), &mut findings);
         let mut reader = RuleReader {
             retry: &retry,
             policy: &spec,
@@ -91,7 +91,7 @@ impl Compiled {
         let mut rules = Vec::with_capacity(spec.rules.len());
         for (index, rule) in spec.rules.iter().enumerate() {
             if reader.findings.is_full() {
-                return Err(PolicyError::new(findings.into_problems(origin.as_deref())));
+                reader.findings.check()?;
             }
             rules.push(reader.read(index, rule));
         }
@@ -111,9 +111,8 @@ impl Compiled {
         let charging = findings.take(Place::top("charging"), words::choose(&spec.charging, &words::CHARGING)).flatten();
         let responses = Responses::new(&spec.response, &rules, &mut findings);
 
-        let (Some(plan), Some(account), true) = (plan, account, findings.is_empty()) else {
-            return Err(PolicyError::new(findings.into_problems(origin.as_deref())));
-        };
+        findings.check()?;
+        drop(findings);
         Ok(Self {
             is_enabled: switch.or(spec.enabled).unwrap_or(true),
             charging: charging.unwrap_or_default(),
@@ -153,13 +152,16 @@ fn parse_prefix(prefix: Option<&str>) -> Result<&str, String> {
     Ok(prefix)
 }
 
-fn bind_operations<'a>(spec: &'a PolicySpec, prefix: &str, findings: &mut Findings) -> BTreeMap<&'a str, Vec<Route>> {
+fn bind_operations<'a>(
+    spec: &'a PolicySpec,
+    prefix: &str,
+    findings: &mut Findings<'_>,
+) -> BTreeMap<&'a str, Vec<Route>> {
     let listed: BTreeSet<&str> = spec.rules.iter().flat_map(|rule| &rule.operations).map(|name| name.trim()).collect();
     let bind = |(name, routes): (&'a String, &Vec<String>)| {
         let place = Place::top("operations").key(name);
         if !listed.contains(name.as_str()) && !findings.is_full() {
-            findings
-                .add(place.clone(), format!("no rule lists this operation; {}", suggest(name, listed.iter().copied())));
+            findings.add(place, format!("no rule lists this operation; {}", suggest(name, listed.iter().copied())));
         }
         (name.as_str(), findings.each(place, routes, |text| Route::parse(text, prefix)))
     };
@@ -167,7 +169,8 @@ fn bind_operations<'a>(spec: &'a PolicySpec, prefix: &str, findings: &mut Findin
 }
 
 /// Works out each rule's default quota, and checks the quota of each plan, account and key that can change it.
-fn settle_quotas(rules: &mut [Rule], spec: &PolicySpec, findings: &mut Findings) {
+fn settle_quotas(rules: &mut [Rule], spec: &PolicySpec, findings: &mut Findings<'_>) {
+    let mut checked = 0;
     for (index, written) in spec.rules.iter().enumerate() {
         let place = Place::rule(index, &written.name);
         let anybody = Caller { rules, ..Caller::default() };
@@ -177,11 +180,16 @@ fn settle_quotas(rules: &mut [Rule], spec: &PolicySpec, findings: &mut Findings)
         let mut varies = false;
         for limits in lineage.iter().map(|&rule| &rules[rule].limits) {
             let plans = limits.plans.keys().map(|plan| ("plans", Caller { plan: Some(plan), ..anybody }));
-            let accounts =
-                limits.contracts.accounts.keys().map(|name| ("accounts", Caller { account: Some(name), ..anybody }));
-            let keys = limits.contracts.keys.keys().map(|key| ("keys", Caller { key: Some(key), ..anybody }));
-            for (table, caller) in plans.chain(accounts).chain(keys) {
+            let table = |caller: Caller<'_>| if caller.key.is_some() { "keys" } else { "accounts" };
+            let contracts = limits.contracts.callers(anybody).map(|caller| (table(caller), caller));
+            for (table, caller) in plans.chain(contracts) {
                 varies = true;
+                checked += 1;
+                if checked > MAX_CUSTOM_LIMITS {
+                    let message =
+                        format!("a policy may have at most {MAX_CUSTOM_LIMITS} limits for plans, accounts and keys");
+                    return findings.add(place, message + ", counted once for each rule that follows them");
+                }
                 if let Err(cause) = caller.quota(index) {
                     findings.add(place.key(table), format!("for one of its {table}, {cause}"));
                 }

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::body::FieldName;
-use crate::problem::{Findings, Place, quoted, suggest};
+use crate::bounds::{MAX_NAME_BYTES, MAX_NESTING};
+use crate::findings::{Findings, Place};
+use crate::problem::{quoted, suggest};
 use crate::spec::FieldSpec;
 use crate::value::Normalizer;
 use crate::words;
-
-const MAX_NAME_BYTES: usize = 128;
-const MAX_NESTING: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
@@ -24,8 +23,8 @@ pub(crate) enum Source {
 impl Source {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let (kind, name) = text.split_once(':').map_or((text, ""), |(kind, name)| (kind, name.trim()));
-        if name.len() > MAX_NAME_BYTES || name.split('.').count() > MAX_NESTING {
-            return Err(format!("a name may have at most {MAX_NAME_BYTES} bytes and {MAX_NESTING} dotted steps"));
+        if text.len() > MAX_NAME_BYTES || name.split('.').count() > MAX_NESTING {
+            return Err(format!("a source may have at most {MAX_NAME_BYTES} bytes and {MAX_NESTING} dotted steps"));
         }
         match (kind.trim().to_ascii_lowercase().as_str(), name.is_empty()) {
             ("ip", true) => Ok(Self::Ip),
@@ -98,15 +97,15 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
-    pub(crate) fn new(specs: &BTreeMap<String, FieldSpec>, findings: &mut Findings) -> Self {
+    pub(crate) fn new(specs: &BTreeMap<String, FieldSpec>, findings: &mut Findings<'_>) -> Self {
         let mut fields = Self::default();
         for (name, spec) in specs {
             let place = Place::top("fields").key(name);
             if name.contains(':') || name.trim().eq_ignore_ascii_case("ip") {
-                findings.add(place.clone(), "this name would read as a source; choose one without a colon, and not ip");
+                findings.add(place, "this name would read as a source; choose one without a colon, and not ip");
             }
             if spec.from.is_empty() {
-                findings.add(place.clone(), r#"say where the value comes from, as in from = ["query:email"]"#);
+                findings.add_missing(place, r#"say where the value comes from, as in from = ["query:email"]"#);
             }
             let from = findings.each(place.key("from"), &spec.from, |text| Source::parse(text));
             let unless = findings.each(place.key("unless"), &spec.unless, |text| Source::parse(text));

@@ -17,11 +17,13 @@
 
 mod address;
 mod body;
+mod bounds;
 mod client;
 mod compile;
 mod environment;
 mod explain;
 mod field;
+mod findings;
 mod key;
 mod limits;
 mod lint;

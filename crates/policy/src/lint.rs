@@ -4,27 +4,41 @@ use catraca_core::{Algorithm, Charging, Quota};
 
 use crate::compile::Compiled;
 use crate::field::{FieldId, Source};
+use crate::findings::{Findings, Place};
 use crate::policy::Policy;
-use crate::problem::{Findings, Place, Problem, quoted};
+use crate::problem::{Problem, quoted};
 use crate::rule::{Cost, Rule};
+
+/// Bounds the search in a policy whose rules overlap by the thousand.
+const MAX_COMPARISONS: usize = 10_000_000;
 
 impl Policy {
     /// Likely mistakes: a rule that can never match or never bind, a ceiling below its child, and a key that the
     /// caller chooses with no address rule behind it.
     pub fn warnings(&self) -> Vec<Problem> {
         let policy = &*self.0;
-        let mut findings = Findings::default();
+        let (mut findings, mut comparisons) = (Findings::new(policy.origin.as_deref()), 0);
         for (index, rule) in policy.rules.iter().enumerate().filter(|(_, rule)| rule.is_enabled) {
             let place = Place::rule(index, &policy.spec.rules[index].name);
+            let mut rivals = policy.matcher.rivals(rule);
+            rivals.retain(|&other| other != index);
+            comparisons += policy.comparisons(rule, &rivals);
+            if comparisons > MAX_COMPARISONS || findings.is_full() {
+                findings.add(
+                    place,
+                    "too many rules overlap, so this one and those after it were not searched for mistakes",
+                );
+                break;
+            }
             if let Some(cause) = policy.never_matches(rule) {
                 findings.add(place.key("name"), format!("it can never match: {cause}"));
                 continue;
             }
-            let wider: Vec<(usize, &Rule)> = policy.wider_rules(index).collect();
+            let wider: Vec<(usize, &Rule)> = policy.wider_rules(rule, &rivals);
             if let Some(message) = wider.iter().find_map(|&(other, _)| policy.never_binds(index, other)) {
                 findings.add(place.key("limit"), message);
             }
-            if let Some(message) = policy.low_ceiling(rule) {
+            if let Some(message) = policy.low_ceiling(rule, &rivals) {
                 findings.add(place.key("limit"), message);
             }
             let is_backed = wider.iter().any(|(_, other)| !other.key.iter().any(|&part| policy.is_chosen(part)));
@@ -37,11 +51,20 @@ impl Policy {
                 );
             }
         }
-        findings.into_problems(policy.origin.as_deref())
+        findings.problems
     }
 }
 
 impl Compiled {
+    /// The most that the search makes for one rule.
+    fn comparisons(&self, rule: &Rule, rivals: &[usize]) -> usize {
+        let size = |rule: &Rule| {
+            (rule.routes.len() + rule.operations.len() + rule.except.len() + rule.except_routes_of.len()).max(1)
+        };
+        let others: usize = rivals.iter().chain(&rule.except_routes_of).map(|&other| size(&self.rules[other])).sum();
+        size(rule).saturating_mul(others + self.exempt_routes.len() + rule.except.len()).min(MAX_COMPARISONS + 1)
+    }
+
     fn is_chosen(&self, field: FieldId) -> bool {
         self.fields[field].from.iter().any(|source| !matches!(source, Source::Ip | Source::Attr(_)))
     }
@@ -68,19 +91,16 @@ impl Compiled {
     }
 
     /// The other enforcing rules that apply wherever this one does.
-    fn wider_rules(&self, index: usize) -> impl Iterator<Item = (usize, &Rule)> {
-        let rule = &self.rules[index];
-        self.matcher.rivals(rule).into_iter().map(|other| (other, &self.rules[other])).filter(
-            move |&(other_index, other)| {
-                other_index != index
-                    && other.is_enabled
-                    && !other.is_shadow
-                    && routes_cover(other, rule)
-                    && other.conditions.iter().all(|condition| rule.conditions.contains(condition))
-                    && other.except.iter().all(|route| rule.except.contains(route))
-                    && other.except_routes_of.iter().all(|left_to| rule.except_routes_of.contains(left_to))
-            },
-        )
+    fn wider_rules(&self, rule: &Rule, rivals: &[usize]) -> Vec<(usize, &Rule)> {
+        let is_wider = |(_, other): &(usize, &Rule)| {
+            other.is_enabled
+                && !other.is_shadow
+                && routes_cover(other, rule)
+                && other.conditions.iter().all(|condition| rule.conditions.contains(condition))
+                && other.except.iter().all(|route| rule.except.contains(route))
+                && other.except_routes_of.iter().all(|left_to| rule.except_routes_of.contains(left_to))
+        };
+        rivals.iter().map(|&other| (other, &self.rules[other])).filter(is_wider).collect()
     }
 
     fn never_binds(&self, index: usize, other_index: usize) -> Option<String> {
@@ -102,7 +122,7 @@ impl Compiled {
     }
 
     /// A ceiling counts a wider group than its child does: an account, say, where the child counts each key.
-    fn low_ceiling(&self, rule: &Rule) -> Option<String> {
+    fn low_ceiling(&self, rule: &Rule, rivals: &[usize]) -> Option<String> {
         let is_over_accounts = rule.key == [self.account];
         let is_child = |(index, child): &(usize, &Rule)| {
             let is_narrower = child.key != rule.key
@@ -113,8 +133,7 @@ impl Compiled {
                 && routes_cover(rule, child)
                 && routes_cover(child, rule)
         };
-        let mut children =
-            self.matcher.rivals(rule).into_iter().map(|index| (index, &self.rules[index])).filter(is_child);
+        let mut children = rivals.iter().map(|&index| (index, &self.rules[index])).filter(is_child);
         let is_above = |child: &Rule| is_within(rule.quota, child.quota) && !is_within(child.quota, rule.quota);
         let (_, child) = children.find(|(_, child)| is_above(child) && !matches!(child.cost, Cost::From(_)))?;
         Some(format!(

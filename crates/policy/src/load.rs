@@ -9,10 +9,10 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue, Deserializer};
 use toml::{Spanned, Table, Value};
 
-use crate::problem::{MAX_PROBLEMS, Origin, PolicyError, Problem, quoted, suggest};
+use crate::bounds::{self, MAX_FILE_BYTES};
+use crate::findings::{MAX_PROBLEMS, Origin};
+use crate::problem::{PolicyError, Problem, quoted, suggest};
 use crate::spec::PolicySpec;
-
-pub(crate) const MAX_FILE_BYTES: usize = 16 << 20;
 
 pub(crate) const PRESETS: [(&str, &str); 4] = [
     ("chatwoot", include_str!("../presets/chatwoot.toml")),
@@ -48,7 +48,9 @@ pub(crate) fn contents(name: String, bytes: &[u8]) -> Result<Origin, PolicyError
 
 pub(crate) fn text_named(file: String, text: &str) -> Result<Origin, PolicyError> {
     check_size(&file, text.len())?;
-    Ok(Origin { file, text: text.trim_start_matches('\u{feff}').to_owned() })
+    // The parser would keep a CR inside a string of several lines.
+    let lines = text.trim_start_matches('\u{feff}').split('\n').map(|line| line.trim_end_matches('\r'));
+    Ok(Origin { file, text: lines.collect::<Vec<_>>().join("\n"), damaged: Vec::new() })
 }
 
 fn check_size(file: &str, bytes: usize) -> Result<(), String> {
@@ -59,67 +61,54 @@ fn check_size(file: &str, bytes: usize) -> Result<(), String> {
 }
 
 /// Reads a spec. Settings of an unknown name or the wrong type are left out of it and returned as problems.
-pub(crate) fn parse(origin: &Origin) -> Result<(PolicySpec, Vec<Problem>), PolicyError> {
-    let problem = |error: &toml::de::Error| origin.problem(error.span(), reword(error.message()));
-    let mut document = DeTable::parse(&origin.text).map_err(|error| PolicyError::new(vec![problem(&error)]))?;
-    let mut problems = Vec::new();
+pub(crate) fn parse(origin: &mut Origin) -> Result<(PolicySpec, Vec<Problem>), PolicyError> {
+    let fail = |span, message: &str| PolicyError::new(vec![origin.problem(span, message)]);
+    bounds::check_text(&origin.text).map_err(|(span, message)| fail(Some(span), &message))?;
+    let read = || DeTable::parse(&origin.text).map_err(|error| fail(error.span(), error.message()));
+    match PolicySpec::deserialize(Deserializer::from(read()?)) {
+        Ok(spec) if spec.extends.is_none() => return Ok((spec, Vec::new())),
+        _ => {}
+    }
+
+    let (mut document, mut problems, mut damaged) = (read()?, Vec::new(), Vec::new());
     // serde stops at its first error, so each one costs a pass over the file.
     let passes = (MAX_FILE_BYTES / origin.text.len().max(1)).clamp(1, MAX_PROBLEMS);
-    let spec = loop {
-        match PolicySpec::deserialize(Deserializer::from(document.clone())) {
-            Ok(spec) => break spec,
-            Err(error) => {
-                problems.push(problem(&error));
-                if problems.len() == passes || !error.span().is_some_and(|span| remove(document.get_mut(), &span)) {
-                    return Err(PolicyError::new(problems));
-                }
-            }
+    while let Err(error) = PolicySpec::deserialize(Deserializer::from(document.clone())) {
+        problems.push(origin.problem(error.span(), &reword(error.message())));
+        match error.span().and_then(|span| remove(document.get_mut(), None, &span)) {
+            Some(table) if problems.len() < passes => damaged.push(table),
+            _ => return Err(PolicyError::new(problems)),
         }
-    };
-    if spec.extends.is_none() {
-        return Ok((spec, problems));
     }
     let span = document.get_ref().get("extends").map(Spanned::span);
     let changes = Table::deserialize(Deserializer::from(document)).map_err(|error| reword(error.message()));
     match changes.and_then(extend) {
-        Ok(spec) => Ok((spec, problems)),
+        Ok(spec) => {
+            origin.damaged = damaged;
+            Ok((spec, problems))
+        }
         Err(message) => {
-            problems.push(origin.problem(span, message));
+            problems.push(origin.problem(span, &message));
             Err(PolicyError::new(problems))
         }
     }
 }
 
-/// Whether `other` may only be reporting as missing a setting that was left out, because it was misspelt.
-pub(crate) fn explains(origin: &Origin, left_out: &Problem, other: &Problem) -> bool {
-    if !["it has no ", "the ban has no ", "the policy has no ", "say where "]
-        .iter()
-        .any(|words| other.message.contains(words))
-    {
-        return false;
-    }
-    let rule_of = |problem: &Problem| {
-        let lines = origin.text.lines().take(problem.position.as_ref().map_or(0, |at| at.line));
-        lines.filter(|line| line.trim_start().starts_with("[[")).count()
-    };
-    other.position.is_none() || other.message.contains("no algorithm") || rule_of(left_out) == rule_of(other)
-}
-
-/// Removes the innermost setting that holds `span`.
-fn remove(table: &mut DeTable<'_>, span: &Range<usize>) -> bool {
+/// Removes the innermost setting that holds `span`, and gives the span of its table. `own` is that of `table`.
+fn remove(table: &mut DeTable<'_>, own: Option<Range<usize>>, span: &Range<usize>) -> Option<Option<Range<usize>>> {
     let holds = |outer: Range<usize>| outer.start <= span.start && span.end <= outer.end;
-    let within = |value: &mut Spanned<DeValue<'_>>| match value.get_mut() {
-        DeValue::Table(inner) => remove(inner, span),
-        _ => false,
+    let within = |value: &mut Spanned<DeValue<'_>>| match (value.span(), value.get_mut()) {
+        (own, DeValue::Table(inner)) => remove(inner, Some(own), span),
+        _ => None,
     };
-    let found = table.iter_mut().find_map(|(key, value)| {
-        let (removed, is_here) = match value.get_mut() {
-            DeValue::Array(items) => (items.iter_mut().any(within), items.iter().any(|item| holds(item.span()))),
+    let (deeper, key) = table.iter_mut().find_map(|(key, value)| {
+        let (deeper, is_here) = match value.get_mut() {
+            DeValue::Array(items) => (items.iter_mut().find_map(within), items.iter().any(|item| holds(item.span()))),
             _ => (within(value), false),
         };
-        (removed || is_here || holds(key.span()) || holds(value.span())).then(|| (removed, key.clone()))
-    });
-    found.is_some_and(|(removed, key)| removed || table.remove(&key).is_some())
+        (deeper.is_some() || is_here || holds(key.span()) || holds(value.span())).then(|| (deeper, key.clone()))
+    })?;
+    deeper.or_else(|| table.remove(&key).map(|_| own))
 }
 
 /// Puts serde's messages in the words of the file.
@@ -130,7 +119,7 @@ fn reword(message: &str) -> String {
         return format!("unknown setting {}; {}", quoted(name), suggest(name, known.split('`').skip(1).step_by(2)));
     }
     let Some((found, expected)) = message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid ")) else {
-        return message.to_owned();
+        return format!("{message:.300}");
     };
     let mend = match expected {
         "a sequence" if found.ends_with("map") => "a list: a rule starts with [[rule]], in double brackets",
@@ -141,7 +130,7 @@ fn reword(message: &str) -> String {
         "u8" | "u16" | "u32" | "u64" => "a whole number within the setting's range, without quotes",
         other => other,
     };
-    format!("{}; write {mend}", found.chars().take(120).collect::<String>())
+    format!("{found:.120}; write {mend}")
 }
 
 /// Lays `changes` over the preset that it extends, if any.

@@ -27,8 +27,7 @@ pub(crate) struct Matches<'r> {
 
 /// The reading of the path as it was sent. Lower ones have their dot segments resolved.
 const AS_SENT: u8 = 2;
-/// Keeps the search for likely mistakes linear in the number of rules.
-const MAX_RIVALS: usize = 200;
+
 const NO_ROUTE: u32 = (1 << 24) - 1;
 const KEEPS_SUFFIX: u64 = 1 << 24;
 
@@ -113,7 +112,7 @@ impl Matcher {
     pub(crate) fn rivals(&self, rule: &Rule) -> Vec<usize> {
         let (method, path) = rule.routes.first().map_or(("GET", "/".to_owned()), Route::example);
         let request = Request::new(method, &path).with_operation(rule.operations.first().map_or("", |name| name));
-        self.find(&request, &mut Matches::default()).0.iter().map(|hit| hit.rule()).take(MAX_RIVALS).collect()
+        self.find(&request, &mut Matches::default()).0.iter().map(|hit| hit.rule()).collect()
     }
 
     /// The hits in order: one for each rule, and for each reading of the path under which it matches.

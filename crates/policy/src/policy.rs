@@ -11,12 +11,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::compile::Compiled;
 use crate::environment::Environment;
+use crate::findings::Origin;
 use crate::limits::Caller;
 use crate::load;
 use crate::matching::Matches;
 use crate::overrides::Overrides;
 use crate::plan::{Claim, Claims, Halt, Scope};
-use crate::problem::{Origin, PolicyError, quoted, suggest};
+use crate::problem::{PolicyError, quoted, suggest};
 use crate::request::RequestView;
 use crate::retry::RetryProfile;
 use crate::rule::Rule;
@@ -54,16 +55,13 @@ impl Policy {
         Self::compile(spec, None, Environment::of_process)
     }
 
-    fn read(origin: Origin) -> Result<Self, PolicyError> {
-        let (spec, mut problems) = load::parse(&origin)?;
-        let origin = Arc::new(origin);
-        let policy = Self::compile(spec, Some(Arc::clone(&origin)), Environment::of_process);
+    fn read(mut origin: Origin) -> Result<Self, PolicyError> {
+        let (spec, mut problems) = load::parse(&mut origin)?;
+        let policy = Self::compile(spec, Some(Arc::new(origin)), Environment::of_process);
         if problems.is_empty() {
             return policy;
         }
-        let mut others = policy.err().map_or_else(Vec::new, |error| error.problems().to_vec());
-        others.retain(|other| !problems.iter().any(|left_out| load::explains(&origin, left_out, other)));
-        problems.extend(others);
+        problems.extend(policy.err().iter().flat_map(PolicyError::problems).cloned());
         Err(PolicyError::new(problems))
     }
 
@@ -124,7 +122,7 @@ impl Policy {
     }
 
     /// The size of the largest file that is loaded.
-    pub const MAX_FILE_BYTES: usize = load::MAX_FILE_BYTES;
+    pub const MAX_FILE_BYTES: usize = crate::bounds::MAX_FILE_BYTES;
 
     /// Loads a TOML file that has been read already. Errors name `path`.
     pub fn from_file_contents(path: &Path, bytes: &[u8]) -> Result<Self, PolicyError> {

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use catraca_core::Outcome;
 
 use crate::compile::Compiled;
+use crate::findings::{Findings, Place};
 use crate::plan::Rejection;
-use crate::problem::{Findings, Place, quoted};
+use crate::problem::quoted;
 use crate::rule::Rule;
 use crate::ruling::{Gauge, Refusal, Ruling};
 use crate::spec::ResponseSpec;
@@ -30,7 +31,7 @@ pub(crate) struct Responses {
 }
 
 impl Responses {
-    pub(crate) fn new(spec: &ResponseSpec, rules: &[Rule], findings: &mut Findings) -> Self {
+    pub(crate) fn new(spec: &ResponseSpec, rules: &[Rule], findings: &mut Findings<'_>) -> Self {
         let place = Place::top("response");
         let labels: BTreeSet<&str> = rules.iter().flat_map(|rule| rule.labels.keys()).map(String::as_str).collect();
         let labels: Vec<&str> = labels.into_iter().collect();
@@ -67,7 +68,6 @@ impl Responses {
     }
 
     fn set_header(&mut self, name: &str, text: &str, labels: &[&str]) -> Result<(), String> {
-        const MAX_HEADERS: usize = 32;
         let name = words::header_name(name)?;
         if FIXED_HEADERS.contains(&&*name) || ["content-length", "transfer-encoding"].contains(&&*name) {
             return Err(format!("{name} cannot be set here; use content_type or retry_after under [response]"));
@@ -75,7 +75,6 @@ impl Responses {
         let template = Template::parse(header_text(text.trim())?, Escape::Header, labels)?;
         match self.header_names.iter().position(|known| *known == name) {
             Some(index) => self.headers[index - FIXED_HEADERS.len()] = template,
-            None if self.headers.len() == MAX_HEADERS => return Err(format!("write at most {MAX_HEADERS} headers")),
             None => {
                 self.header_names.push(name);
                 self.headers.push(template);

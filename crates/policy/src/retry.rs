@@ -7,8 +7,9 @@ use catraca_core::{HORIZON, format_period, parse_period};
 
 use crate::body;
 use crate::field::Source;
+use crate::findings::{Findings, Place};
 use crate::page::code;
-use crate::problem::{Findings, Place, quoted};
+use crate::problem::quoted;
 use crate::spec::{Amount, RetrySpec};
 use crate::value::{Found, Normalizer};
 use crate::words;
@@ -99,7 +100,7 @@ impl RetryProfile {
     }
 
     /// This profile with the settings that `spec` gives.
-    pub(crate) fn with(&self, spec: &RetrySpec, place: &Place, findings: &mut Findings) -> Self {
+    pub(crate) fn with(&self, spec: &RetrySpec, place: Place<'_>, findings: &mut Findings<'_>) -> Self {
         let mut span = |key: &str, text: &Option<String>, default| {
             text.as_ref().and_then(|text| findings.take(place.key(key), parse_span(text))).unwrap_or(default)
         };

@@ -7,6 +7,7 @@ use crate::path;
 use crate::problem::quoted;
 
 const MAX_SEGMENTS: usize = 32;
+const MAX_BYTES: usize = 512;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Segment {
@@ -27,6 +28,9 @@ pub(crate) struct Route {
 
 impl Route {
     pub(crate) fn parse(text: &str, prefix: &str) -> Result<Self, String> {
+        if text.len() > MAX_BYTES {
+            return Err(format!("a route may be at most {MAX_BYTES} bytes long"));
+        }
         let (method, path) = match text.split_whitespace().collect::<Vec<_>>()[..] {
             [path] if path.starts_with('/') => (Method::ANY, path),
             [method, path] if path.starts_with('/') => (Method::parse(method)?, path),
@@ -135,7 +139,7 @@ fn parse_segment(text: &str) -> Result<Segment, String> {
             "{} is not a segment; write {{name}} for one whole segment, or {{*name}} for the rest",
             quoted(text)
         ))
-    } else if matches!(text, "." | "..") {
+    } else if matches!(&*path::decode(text.as_bytes()), b"." | b"..") {
         Err("a route has no dot segments; write the path that they lead to".to_owned())
     } else {
         Ok(Segment::Literal(path::decode(text.as_bytes()).to_ascii_lowercase().into()))

@@ -10,15 +10,14 @@ use catraca_core::{Algorithm, Ban, FailureMode, Quota, parse_period};
 use crate::client::ClientFinder;
 use crate::environment::Environment;
 use crate::field::{FieldId, Fields, Source};
+use crate::findings::{Findings, Place};
 use crate::key::KeyShape;
 use crate::limits::{Burst, Contracts, Custom, Limits, Rate};
-use crate::problem::{Findings, Place, quoted, suggest};
+use crate::problem::{quoted, suggest};
 use crate::retry::RetryProfile;
 use crate::route::Route;
 use crate::spec::{Amount, BanSpec, LimitSpec, PolicySpec, RuleSpec};
 use crate::words;
-
-const MAX_NAME_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Condition {
@@ -131,7 +130,7 @@ impl Rule {
 }
 
 /// What the rules of one policy are read against.
-pub(crate) struct RuleReader<'a> {
+pub(crate) struct RuleReader<'a, 'o> {
     pub(crate) policy: &'a PolicySpec,
     pub(crate) environment: &'a Environment,
     pub(crate) prefix: &'a str,
@@ -140,33 +139,33 @@ pub(crate) struct RuleReader<'a> {
     pub(crate) algorithm: Option<Algorithm>,
     pub(crate) failure_mode: FailureMode,
     pub(crate) retry: &'a RetryProfile,
-    pub(crate) plan: Option<FieldId>,
-    pub(crate) account: Option<FieldId>,
+    pub(crate) plan: FieldId,
+    pub(crate) account: FieldId,
     pub(crate) clients: &'a ClientFinder,
     pub(crate) fields: &'a mut Fields,
-    pub(crate) findings: &'a mut Findings,
+    pub(crate) findings: &'a mut Findings<'o>,
 }
 
-impl RuleReader<'_> {
+impl RuleReader<'_, '_> {
     /// Always gives a rule, with stand-ins for what is wrong, so that later problems are found in the same run.
     pub(crate) fn read(&mut self, index: usize, spec: &RuleSpec) -> Rule {
         let place = Place::rule(index, &spec.name);
         let name = spec.name.trim();
         if name.is_empty() {
-            self.findings.add(place.clone(), r#"it has no name; add one such as name = "login""#);
-        } else if name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-            self.findings.add(place.key("name"), format!("write a name of one line, at most {MAX_NAME_BYTES} bytes"));
+            self.findings.add_missing(place, r#"it has no name; add one such as name = "login""#);
+        } else if name.contains(char::is_control) {
+            self.findings.add(place.key("name"), "write a name of one line");
         } else if self.names[name] != index {
             self.findings.add(place.key("name"), "an earlier rule has this name; rename one of them");
         }
-        let routes = self.routes(&place, spec);
+        let routes = self.routes(place, spec);
         let mut values = |key: &str, names: &[String]| {
             self.findings.each(place.key(key), names, |name| resolve(self.fields, name, &routes))
         };
         let (when, unless) = (values("when", &spec.when), values("unless", &spec.unless));
         let key = values("key", spec.key.as_deref().unwrap_or_default());
         if spec.key.is_none() {
-            self.findings.add(place.clone(), r#"it has no key; add one such as key = ["ip"]"#);
+            self.findings.add_missing(place, r#"it has no key; add one such as key = ["ip"]"#);
         }
         let mut conditions: Vec<_> = (when.into_iter().map(|field| Condition { field, wants_value: true }))
             .chain(unless.into_iter().map(|field| Condition { field, wants_value: false }))
@@ -180,7 +179,7 @@ impl RuleReader<'_> {
             }
         };
         let cost = self.findings.take(place.key("cost"), cost).unwrap_or(Cost::OfRequest);
-        let limits = self.limits(index, &place, spec, &key);
+        let limits = self.limits(index, place, spec, &key);
 
         let findings = &mut *self.findings;
         let switch = findings.take(place.key("enabled_env"), self.environment.switch(&spec.enabled_env)).flatten();
@@ -188,7 +187,10 @@ impl RuleReader<'_> {
         findings.take(place.key("origin"), words::choose(&spec.origin, &words::ORIGINS));
         Rule {
             name: name.to_owned(),
-            operations: spec.operations.iter().map(|operation| operation.trim().to_owned()).collect(),
+            operations: findings.each(place.key("operations"), &spec.operations, |name| match name.trim() {
+                "" => Err(r#"an operation needs a name, such as "login""#.to_owned()),
+                name => Ok(name.to_owned()),
+            }),
             except: findings.each(place.key("except"), &spec.except, |text| Route::parse(text, self.prefix)),
             except_routes_of: findings.each(place.key("except_routes_of"), &spec.except_routes_of, |other| {
                 let unknown =
@@ -207,9 +209,9 @@ impl RuleReader<'_> {
             is_advertised: spec.advertise.unwrap_or(true),
             labels: spec.labels.clone(),
             failure_mode: findings.take(place.key("failure_mode"), failure_mode).flatten().unwrap_or(self.failure_mode),
-            ban: spec.ban.as_ref().and_then(|ban| findings.take(place.key("ban"), parse_ban(ban))),
+            ban: spec.ban.as_ref().and_then(|ban| read_ban(ban, place.key("ban"), findings)),
             retry: (spec.retry != Default::default())
-                .then(|| Box::new(self.retry.with(&spec.retry, &place.key("retry"), findings))),
+                .then(|| Box::new(self.retry.with(&spec.retry, place.key("retry"), findings))),
             statuses: findings.each(place.key("count_statuses"), &spec.count_statuses, parse_statuses),
             warned_of_attr: AtomicBool::new(false),
             warned_of_plan: AtomicBool::new(false),
@@ -221,39 +223,42 @@ impl RuleReader<'_> {
         }
     }
 
-    fn routes(&mut self, place: &Place, spec: &RuleSpec) -> Option<Vec<Route>> {
+    fn routes(&mut self, place: Place<'_>, spec: &RuleSpec) -> Option<Vec<Route>> {
         let mut routes = self.findings.each(place.key("routes"), &spec.routes, |text| Route::parse(text, self.prefix));
         let is_complete = routes.len() == spec.routes.len();
         routes
             .extend(spec.operations.iter().filter_map(|operation| self.bound.get(operation.trim())).flatten().cloned());
         if spec.routes.is_empty() && spec.operations.is_empty() && !self.prefix.is_empty() {
-            routes.extend(self.findings.take(place.clone(), Route::parse("/{*rest}", self.prefix)));
+            routes.extend(self.findings.take(place, Route::parse("/{*rest}", self.prefix)));
         }
         is_complete.then_some(routes)
     }
 
-    fn limits(&mut self, index: usize, place: &Place, spec: &RuleSpec, key: &[FieldId]) -> Limits {
+    fn limits(&mut self, index: usize, place: Place<'_>, spec: &RuleSpec, key: &[FieldId]) -> Limits {
         let findings = &mut *self.findings;
         let own = findings.take(place.key("algorithm"), words::choose(&spec.algorithm, &words::ALGORITHMS));
-        if spec.algorithm.is_none() && self.policy.algorithm.is_none() {
-            findings.add(
-                place.clone(),
+        if spec.algorithm.is_none() && self.policy.algorithm.is_none() && !findings.is_damaged(Place::default()) {
+            findings.add_missing(
+                place,
                 r#"it has no algorithm; add algorithm = "sliding-log", "fixed-window" or "gcra", here or at the top"#,
             );
         }
-        let rate = spec.limit.as_ref().map_or_else(
-            || Err(r#"it has no limit; add one such as limit = "10/min""#.to_owned()),
-            |limit| Rate::parse(limit, index, &self.names),
-        );
+        if spec.limit.is_none() {
+            findings.add_missing(place, r#"it has no limit; add one such as limit = "10/min""#);
+        }
+        let rate = spec
+            .limit
+            .as_ref()
+            .and_then(|limit| findings.take(place.key("limit"), Rate::parse(limit, index, &self.names)));
         let burst = spec.burst.as_ref().map(|burst| Burst::parse(burst, index, &self.names));
         let shape = KeyShape { parts: key, fields: self.fields, clients: self.clients };
-        let value_of = |field: Option<FieldId>, text: &str| {
-            let value = field.map(|id| shape.fields[id].normalizer).unwrap_or_default().read(text.as_bytes().into());
+        let value_of = |field: FieldId, text: &str| {
+            let value = shape.fields[field].normalizer.read(text.as_bytes().into());
             value.text().map(Box::from).ok_or_else(|| format!("no request has the value {}; remove it", quoted(text)))
         };
         Limits {
             algorithm: own.and_then(|own| own.or(self.algorithm)).unwrap_or(Algorithm::Gcra),
-            rate: findings.take(place.key("limit"), rate).unwrap_or(Rate::Fixed(1000, Duration::from_secs(1))),
+            rate: rate.unwrap_or(Rate::Fixed(1000, Duration::from_secs(1))),
             count: findings.take(place.key("limit_env"), self.environment.count(&spec.limit_env)).flatten(),
             burst: findings.take(place.key("burst"), burst.transpose()).flatten(),
             plans: customs(findings, place.key("plans"), &spec.plans, |plan| value_of(self.plan, plan)),
@@ -281,20 +286,26 @@ fn resolve(fields: &mut Fields, name: &str, routes: &Option<Vec<Route>>) -> Resu
 }
 
 fn customs<K: Eq + std::hash::Hash>(
-    findings: &mut Findings,
-    place: Place,
+    findings: &mut Findings<'_>,
+    place: Place<'_>,
     specs: &BTreeMap<String, LimitSpec>,
     read_name: impl Fn(&str) -> Result<K, String>,
 ) -> HashMap<K, Custom> {
-    let read = |(name, spec): (&String, _)| {
-        findings.take(place.key(name), read_name(name).and_then(|name| Ok((name, Custom::parse(spec)?))))
-    };
-    specs.iter().filter_map(read).collect()
+    let mut customs = HashMap::with_capacity(specs.len());
+    for (name, spec) in specs {
+        let read = read_name(name).and_then(|name| Ok((name, Custom::parse(spec)?)));
+        let Some((value, custom)) = findings.take(place.key(name), read) else { continue };
+        if customs.insert(value, custom).is_some() {
+            findings.add(place.key(name), "another entry names the same client or plan; remove one of them");
+        }
+    }
+    customs
 }
 
-fn parse_ban(spec: &BanSpec) -> Result<Ban, String> {
+fn read_ban(spec: &BanSpec, place: Place<'_>, findings: &mut Findings<'_>) -> Option<Ban> {
     if spec.duration.is_empty() {
-        return Err(r#"the ban has no duration; write ban = { duration = "10min" }"#.to_owned());
+        findings.add_missing(place, r#"the ban has no duration; write ban = { duration = "10min" }"#);
+        return None;
     }
     let build = || {
         let first = parse_period(&spec.duration)?;
@@ -303,7 +314,7 @@ fn parse_ban(spec: &BanSpec) -> Result<Ban, String> {
             spec.forget_after.as_deref().map_or(Ok(max.max(Duration::from_secs(86_400))), parse_period)?;
         Ban::new(first, spec.factor.unwrap_or(2), max, forget_after)
     };
-    build().map_err(|error| error.to_string())
+    findings.take(place, build())
 }
 
 fn parse_statuses(amount: &Amount) -> Result<RangeInclusive<u16>, String> {

@@ -66,9 +66,9 @@ impl Normalizer {
             Self::Integer => integer(raw),
             _ if raw.iter().all(|byte| byte.is_ascii_graphic() && !byte.is_ascii_uppercase()) => Value::Text(raw),
             Self::Email | Self::Lowercase => {
-                let mut text = String::from_utf8_lossy(&raw).to_lowercase();
+                let mut text = String::from_utf8_lossy(&raw).into_owned();
                 text.retain(|letter| self == Self::Lowercase || !letter.is_whitespace());
-                Value::Text(text.into_bytes().into())
+                Value::Text(text.to_lowercase().into_bytes().into())
             }
         }
     }
@@ -79,7 +79,7 @@ fn is_blank(raw: &[u8]) -> bool {
     !raw.first().is_some_and(u8::is_ascii_graphic) && std::str::from_utf8(raw).is_ok_and(|text| text.trim().is_empty())
 }
 
-/// Reads the leading integer, as lenient frameworks do: for them `007`, `+7` and `7-acme` all name account 7.
+/// Reads the leading integer, as lenient frameworks do: for them `007`, `+7`, `0_7` and `7-acme` all name account 7.
 fn integer(raw: Cow<'_, [u8]>) -> Value<'_> {
     if raw.iter().all(u8::is_ascii_digit) && !raw.starts_with(b"0") {
         return Value::Text(raw);
@@ -88,7 +88,10 @@ fn integer(raw: Cow<'_, [u8]>) -> Value<'_> {
         [b'-', unsigned @ ..] => (b"-", unsigned),
         [b'+', unsigned @ ..] | unsigned => (b"", unsigned),
     };
-    let digits = &unsigned[..unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count()];
+    let is_digit = |at: usize| unsigned.get(at).is_some_and(u8::is_ascii_digit);
+    let belongs = |&at: &usize| is_digit(at) || (at > 0 && unsigned[at] == b'_' && is_digit(at + 1));
+    let digits: Vec<u8> =
+        (0..unsigned.len()).take_while(belongs).map(|at| unsigned[at]).filter(u8::is_ascii_digit).collect();
     match digits.iter().position(|&digit| digit != b'0') {
         Some(first) => Value::Text([sign, &digits[first..]].concat().into()),
         None if digits.is_empty() => Value::Unreadable,

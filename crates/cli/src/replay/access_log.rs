@@ -31,7 +31,8 @@ impl AccessLog {
         }
         let (who, time) =
             before.trim_end().strip_suffix(']').and_then(|before| before.rsplit_once('[')).ok_or(SHAPE)?;
-        let (peer, user) = client(who).ok_or("the line does not start with an address; log addresses, not host names")?;
+        let (peer, user) =
+            client(who).ok_or("the line does not start with an address; log addresses, not host names")?;
         let at_us = self.time(time)?;
 
         let mut words = request.split_ascii_whitespace();
@@ -40,7 +41,7 @@ impl AccessLog {
             return Ok(None);
         }
         let status = rest.split_ascii_whitespace().next().and_then(|status| status.parse().ok());
-let mut headers = Vec::new();
+        let mut headers = Vec::new();
         for name in HEADERS {
             let Some((_, value, after)) = next_quoted(rest) else { break };
             rest = after;
@@ -51,12 +52,12 @@ let mut headers = Vec::new();
             peer,
             method: method.into(),
             target: unescape(target),
-headers,
+            headers,
             attrs: user.map(|user| ("user".into(), user.into())).into_iter().collect(),
             body: Cow::Borrowed(""),
             operation: None,
             cost: 1,
-status,
+            status,
         }))
     }
 

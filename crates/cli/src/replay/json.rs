@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde::Deserialize;
+use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::record::{Pairs, Record, parse_peer};
@@ -90,7 +90,7 @@ pub(super) fn read<'a>(line: &'a str, mut unknown: impl FnMut(String)) -> Result
         body: text(line.body, ""),
         operation: line.operation.map(|Text(name)| name),
         cost: line.cost.unwrap_or(1),
-status: line.status,
+        status: line.status,
     })
 }
 

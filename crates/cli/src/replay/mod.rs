@@ -14,7 +14,8 @@ use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, bail, ensure};
-use catraca::{Gate, ManualClock, MemoryStore, RedisStore, ShardedStore, StoreConfig};
+use catraca::policy::Rule;
+use catraca::{Gate, GateDecision, ManualClock, MemoryStore, RedisStore, Request, ShardedStore, StoreConfig};
 use clap::Args;
 use futures_lite::future::block_on;
 
@@ -69,24 +70,38 @@ impl Replay {
     }
 
     fn play(&self, gate: &Gate, clock: &ManualClock, trace: Trace, out: &mut impl Write) -> anyhow::Result<()> {
-        let mut summary = Summary::new(gate.policy());
-        let skipped = trace.for_each(|record| {
+        let policy = gate.policy();
+        let counts_by_status = policy.rules().iter().any(Rule::counts_by_status);
+        let mut summary = (!self.json).then(|| Summary::new(gate));
+        let skipped = trace.for_each(|record, warnings| {
+            if let Some(name) = &record.operation {
+                warnings.once(name, || policy.check_operation(name).err().map(|unknown| unknown.to_string()));
+            }
             if clock.now() != record.at_us {
                 clock.set(record.at_us);
             }
             let request = record.request();
-            let decision = gate.decide_now(&request).unwrap_or_else(|| block_on(gate.decide(&request)));
-            ensure!(!decision.is_degraded(), "the store failed or is full, so this and later answers would be wrong");
-            if self.json {
-                answer::write_answer(out, &decision)?;
+            let decision = if counts_by_status {
+                block_on(decide_and_settle(gate, &request, record.status))?
             } else {
-                summary.add(record.at_us, &request, &decision);
+                gate.decide_now(&request).unwrap_or_else(|| block_on(gate.decide(&request)))
+            };
+            ensure!(!decision.is_degraded(), "the store failed or is full, so this and later answers would be wrong");
+            match &mut summary {
+                Some(summary) => summary.add(record.at_us, &request, &decision),
+                None => answer::write_answer(out, &decision)?,
             }
             Ok(())
         })?;
-        if !self.json {
-            summary.write(out, skipped)?;
-        }
-        Ok(())
+        Ok(summary.map_or(Ok(()), |summary| summary.write(out, skipped))?)
     }
+}
+
+/// As a layer does once the application has answered with `status`. Without one, the charges stand.
+async fn decide_and_settle(gate: &Gate, request: &Request<'_>, status: Option<u16>) -> anyhow::Result<GateDecision> {
+    let (decision, receipt) = gate.decide_with_receipt(request).await;
+    if let Some(status) = decision.status().or(status) {
+        receipt.settle_by_status(status).await?;
+    }
+    Ok(decision)
 }

@@ -15,8 +15,8 @@ pub(super) struct Record<'a> {
     pub(super) body: Cow<'a, str>,
     pub(super) operation: Option<Cow<'a, str>>,
     pub(super) cost: u64,
-/// The status that the application answered with.
-pub(super) status: Option<u16>,
+    /// The status that the application answered with.
+    pub(super) status: Option<u16>,
 }
 
 impl Record<'_> {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::sync::mpsc::{self, Receiver};
 
-use catraca::{GateDecision, KeyBuf, Policy, Request};
+use catraca::{Gate, GateDecision, KeyBuf, Policy, Request};
 use catraca_policy::{Claims, Scope};
 
 use super::chart::Chart;
@@ -23,6 +24,8 @@ pub(super) struct Summary {
     all: Tally,
     /// Allowed, though a shadow rule would have refused.
     shadowed: u64,
+    /// Each shadow rule that would have refused the latest request. `None` is the blocked networks of a shadow policy.
+    shadows: Receiver<Option<usize>>,
     by_rule: Vec<Tally>,
     /// Requests that were turned away before any rule, by status.
     rejected: BTreeMap<u16, u64>,
@@ -32,8 +35,18 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    pub(super) fn new(policy: Policy) -> Self {
+    pub(super) fn new(gate: &Gate) -> Self {
+        let (policy, (sender, shadows)) = (gate.policy(), mpsc::channel());
+        if has_shadows(&policy) {
+            let policy = policy.clone();
+            gate.on_refusal(move |refusal| {
+                if refusal.is_shadow() {
+                    _ = sender.send(refusal.rule().and_then(|name| policy.find_rule(name).ok()));
+                }
+            });
+        }
         Self {
+            shadows,
             by_rule: vec![Tally::default(); policy.rules().len()],
             policy,
             all: Tally::default(),
@@ -49,7 +62,8 @@ impl Summary {
         let is_refused = !decision.is_allowed();
         self.all.requests += 1;
         self.all.refused += u64::from(is_refused);
-        self.shadowed += u64::from(!is_refused && decision.shadow_rule().is_some());
+        let shadows: Vec<_> = self.shadows.try_iter().collect();
+        self.shadowed += u64::from(!is_refused && !shadows.is_empty());
         self.chart.add(at_us, is_refused);
 
         let mut claims = Claims::new();
@@ -57,11 +71,11 @@ impl Summary {
             return *self.rejected.entry(decision.status().unwrap_or_default()).or_default() += 1;
         }
         claims.dedup_by_key(|claim| claim.rule);
-        let refusing = [decision.rule().filter(|_| is_refused), decision.shadow_rule()];
+        let refusing = decision.rule().filter(|_| is_refused);
         for claim in claims {
             let tally = &mut self.by_rule[claim.rule];
             tally.requests += 1;
-            if refusing.contains(&Some(self.policy.rules()[claim.rule].name())) {
+            if refusing == Some(self.policy.rules()[claim.rule].name()) || shadows.contains(&Some(claim.rule)) {
                 tally.refused += 1;
                 self.most_refused.add((claim.rule, claim.key.clone()));
             }
@@ -78,7 +92,7 @@ impl Summary {
             plural(requests, "request"),
             requests - refused
         )?;
-        if self.policy.rules().iter().any(|rule| rule.is_shadow()) {
+        if has_shadows(&self.policy) {
             writeln!(out, "Shadow rules would have refused {} more.", self.shadowed)?;
         }
         for (status, &count) in &self.rejected {
@@ -122,4 +136,8 @@ impl Summary {
         let rows = top.into_iter().map(|(count, (rule, key))| [count.to_string(), self.name(rule), key]);
         write_table(out, &Vec::from_iter([[unit, "rule", "key"].map(String::from)].into_iter().chain(rows)))
     }
+}
+
+fn has_shadows(policy: &Policy) -> bool {
+    policy.spec().shadow || policy.rules().iter().any(|rule| rule.is_shadow())
 }

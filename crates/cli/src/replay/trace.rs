@@ -1,12 +1,14 @@
 //! Streams a trace, a line at a time.
 
+use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
-use catraca::ManualClock;
+use anyhow::{Context, bail};
+use catraca_core::MAX_TIME;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::access_log::AccessLog;
@@ -14,7 +16,9 @@ use super::json;
 use super::record::Record;
 
 const MAX_LINE_BYTES: usize = 16 << 20;
-const MAX_WARNINGS: usize = 20;
+const MAX_NAMED_SKIPS: u64 = 20;
+/// How many unknown fields and operations are looked into.
+const MAX_NAMES: usize = 100;
 
 pub(super) struct Trace {
     name: String,
@@ -44,56 +48,91 @@ impl Trace {
     }
 
     /// Plays each request, and says how many lines were skipped.
-    pub(super) fn for_each(mut self, mut play: impl FnMut(&Record<'_>) -> anyhow::Result<()>) -> anyhow::Result<u64> {
-        let latest = ManualClock::at(u64::MAX).now();
-        let (mut bytes, mut log) = (Vec::new(), AccessLog::default());
-        let (mut unknown_names, mut skipped) = (HashSet::new(), 0);
-        for number in 1u64.. {
+    pub(super) fn for_each(
+        self,
+        mut play: impl FnMut(&Record<'_>, &mut Warnings) -> anyhow::Result<()>,
+    ) -> anyhow::Result<u64> {
+        let Self { name, mut input, progress, skip_unreadable } = self;
+        let mut warnings = Warnings { name, line: 0, progress, seen: HashSet::new() };
+        let (mut bytes, mut log, mut skipped) = (Vec::new(), AccessLog::default(), 0);
+        loop {
             bytes.clear();
-            let read = self.input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes);
-            let place = || format!("{}:{number}", self.name);
-            if read.with_context(place)? == 0 {
-                break;
+            warnings.line += 1;
+            let read = input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes);
+            if read.with_context(|| warnings.place())? == 0 {
+                return Ok(skipped);
             }
-            ensure!(bytes.len() <= MAX_LINE_BYTES, "{}: a line may be at most {} MiB", place(), MAX_LINE_BYTES >> 20);
-            let warn = |message: &str| self.progress.suspend(|| eprintln!("warning: {}: {message}", place()));
-            let unknown = |name: String| {
-                if unknown_names.len() < MAX_WARNINGS && !unknown_names.contains(&name) {
-                    warn(&format!(
-                        "a request has no {:?}, so it is ignored",
-                        name.chars().take(40).collect::<String>()
-                    ));
-                    unknown_names.insert(name);
-                }
-            };
-            let record = match std::str::from_utf8(&bytes).map(|line| line.trim_start_matches('\u{feff}').trim_ascii())
-            {
+            if bytes.len() > MAX_LINE_BYTES {
+                bail!("{}: a line may be at most {} MiB", warnings.place(), MAX_LINE_BYTES >> 20);
+            }
+            let line = std::str::from_utf8(&bytes).map(|line| line.trim_start_matches('\u{feff}').trim_ascii());
+            let record = match line {
                 Ok("") => continue,
-                Ok(line) if line.starts_with('{') => json::read(line, unknown).map(Some),
+                Ok(line) if line.contains('\r') => {
+                    Err("lines end in a bare CR; save the file with LF or CRLF".to_owned())
+                }
+                Ok(line) if line.starts_with('{') => {
+                    let unknown = |name: String| {
+                        let message =
+                            || Some(format!("a request has no {:?}, so it is ignored", format!("{name:.40}")));
+                        warnings.once(&name, message);
+                    };
+                    json::read(line, unknown).map(Some)
+                }
+                Ok(line) if line.starts_with('[') => {
+                    Err("write one JSON object a line, with no list around them".to_owned())
+                }
                 Ok(line) => log.read(line),
                 Err(_) => Err("this is not UTF-8; decompress the file, or save it as UTF-8".to_owned()),
             };
-            let cause = match record {
-                Ok(Some(record)) if record.at_us <= latest => {
-                    play(&record).with_context(place)?;
+            let cause = match record.and_then(|record| record.map(in_range).transpose()) {
+                Ok(Some(record)) => {
+                    play(&record, &mut warnings).with_context(|| warnings.place())?;
                     continue;
                 }
-                Ok(Some(_)) => Some("the time is too far ahead; at_us counts microseconds since 1970".to_owned()),
-                Ok(None) => None,
-                Err(cause) => Some(cause),
+                Ok(None) => "not an HTTP request".to_owned(),
+                Err(cause) if skip_unreadable => cause,
+                Err(cause) => bail!("{}: {cause} (--skip-unreadable goes on past such lines)", warnings.place()),
             };
-            if let Some(cause) = cause.as_ref().filter(|_| !self.skip_unreadable) {
-                bail!("{}: {cause} (--skip-unreadable goes on past such lines)", place());
-            }
             skipped += 1;
-            match skipped.cmp(&(MAX_WARNINGS as u64 + 1)) {
-                std::cmp::Ordering::Less => {
-                    warn(&format!("skipped: {}", cause.as_deref().unwrap_or("not an HTTP request")))
-                }
-                std::cmp::Ordering::Equal => warn("skipped, and later ones will not be named"),
-                std::cmp::Ordering::Greater => {}
+            match skipped.cmp(&MAX_NAMED_SKIPS) {
+                Ordering::Less => warnings.warn(&format!("skipped: {cause}")),
+                Ordering::Equal => warnings.warn(&format!("skipped, and later ones will not be named: {cause}")),
+                Ordering::Greater => {}
             }
         }
-        Ok(skipped)
+    }
+}
+
+fn in_range(record: Record<'_>) -> Result<Record<'_>, String> {
+    if record.at_us > MAX_TIME {
+        return Err("the time is too far ahead; at_us counts microseconds since 1970".to_owned());
+    }
+    Ok(record)
+}
+
+/// Writes to standard error about the line being read.
+pub(super) struct Warnings {
+    name: String,
+    line: u64,
+    progress: ProgressBar,
+    /// Hashes, since a name may be as long as a line.
+    seen: HashSet<u64>,
+}
+
+impl Warnings {
+    fn place(&self) -> String {
+        format!("{}:{}", self.name, self.line)
+    }
+
+    fn warn(&self, message: &str) {
+        self.progress.suspend(|| eprintln!("warning: {}: {message}", self.place()));
+    }
+
+    /// Gives any warning about a name the first time that the trace uses it.
+    pub(super) fn once(&mut self, name: &str, message: impl FnOnce() -> Option<String>) {
+        if self.seen.len() < MAX_NAMES && self.seen.insert(self.seen.hasher().hash_one(name)) {
+            message().into_iter().for_each(|message| self.warn(&message));
+        }
     }
 }

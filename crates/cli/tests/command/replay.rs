@@ -54,6 +54,40 @@ fn a_shadow_is_reported() {
 }
 
 #[test]
+fn every_shadow_is_counted_and_so_is_a_shadowed_block() {
+    let second = TWO_A_MINUTE.replace("'r'", "'s'");
+    let policy = format!("shadow = true\nblock.ips = ['::1']\n{TWO_A_MINUTE}{second}");
+    let summary = catraca("replay --policy POLICY -", &policy, format!(r#"{TRACE}{{"at_us": 1, "peer": "::1"}}"#)).out;
+    assert_shows(&summary, &["would have refused 2 more", "r (shadow) 2/min 3 1", "s (shadow) 2/min 3 1"]);
+}
+
+#[test]
+fn a_rule_that_counts_failures_gets_the_recorded_status() {
+    let line = |status| format!("::1 - - [15/Nov/2023:00:00:00 +0000] \"POST /login HTTP/1.1\" {status} 5\n");
+    let log = [200, 200, 401, 200, 401, 200].map(line).concat();
+    let summary = catraca("replay --policy POLICY -", &format!("{TWO_A_MINUTE}count_statuses = [401]"), log).out;
+    assert_shows(&summary, &["5 allowed, 1 refused"]);
+}
+
+#[test]
+fn an_operation_that_no_rule_lists_is_named_once() {
+    let line = "{\"at_us\": 1, \"peer\": \"::1\", \"operation\": \"logn\"}\n";
+    let run = catraca("replay --preset notti -", "", line.repeat(3));
+    assert_eq!(run.err, "warning: stdin:1: no rule lists the operation \"logn\"; did you mean \"login\"?\n");
+    assert_shows(&run.out, &["3 allowed"]);
+}
+
+#[test]
+fn a_log_gives_the_client_its_whole_user_name_and_the_path_as_sent() {
+    let log = r#"10.0.0.1:443 192.0.2.1 - ana [x] maria [15/Nov/2023:00:00:00 +0000] "GET /a\"\\x41 HTTP/1.1" 200 5"#;
+    let policy = TWO_A_MINUTE.replace("'ip'", "'ip', 'attr:user', 'path:p'") + "routes = ['/{p}']";
+    assert_shows(
+        &catraca("replay --policy POLICY -", &policy, log).out,
+        &[r#"ip=192.0.2.1 attr:user="ana [x] maria" path:p="a\"\\x41""#],
+    );
+}
+
+#[test]
 fn access_logs_are_summed_up() {
     let log = r#"192.0.2.1 - - [15/Nov/2023:00:00:00 +0000] "GET /a HTTP/1.1" 200 5
 192.0.2.1 - "" [14/Nov/2023:21:00:10 -0300] "GET http://example.com/\x61?q=\"x\" HTTP/1.1" 200 - "-" "a \"quoted\" agent"
@@ -88,6 +122,8 @@ fn a_line_that_cannot_be_read_is_named() {
         (br#"{"at_us": 1700006400000000000, "peer": "::1"}"#, "counts microseconds"),
         (br#"{"at_us": 1, "peer": "localhost"}"#, "the peer is not an address"),
         (br#"::1 - - [31/Feb/2023:00:00:00 +0000] "GET / HTTP/1.1" 200 5"#, "the time cannot be read"),
+        (b"::1 - - [15/Nov/2023:00:00:00 +0000] \"GET / HTTP/1.1\" 200 5\r::1 - -", "a bare CR"),
+        (b"[{}]", "no list around them"),
         (b"hello", "neither a JSON object nor a log line"),
         (b"\x1f\x8b", "not UTF-8"),
         (deep.as_bytes(), "column"),

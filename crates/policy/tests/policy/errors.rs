@@ -1,11 +1,4 @@
-use catraca_policy::Policy;
-
-fn errors(toml: &str) -> Vec<String> {
-    toml.parse::<Policy>().unwrap_err().problems().iter().map(ToString::to_string).collect()
-}
-
-/// `more` starts on line 5.
-const RULE: &str = "algorithm = 'fixed-window'\n[[rule]]\nname = 'r'\nkey = ['ip']\n";
+use crate::{RULE, errors};
 
 #[test]
 fn each_error_says_where_and_how_to_mend_it() {
@@ -28,6 +21,12 @@ fn each_error_says_where_and_how_to_mend_it() {
         ("limit = '1/s'\nroutes = ['/{id}']\nwhen = ['path:ID']", "7:9", r#"none of its routes captures "ID""#),
         ("limit = '1/s'\nwhen = ['cookie:a']", "6:9", "is not a source"),
         ("limit = '1/s'\nwhen = ['emial']\n[fields.email]\nfrom = ['body:email']", "6:9", r#"did you mean "email"?"#),
+        ("limit = '1/s'\nroutes = ['/a/%2E%2e']", "6:11", "no dot segments"),
+        ("limit = '1/s'\nkeys = { '::1' = '2/s', '::2' = '3/s' }", "6:33", "names the same client"),
+        ("limit = '1/s'\nban = { durtion = '1h' }", "6:9", r#"did you mean "duration"?"#),
+        ("limit = '1/s'\n[fields.a]\nform = ['ip']", "7:1", r#"did you mean "from"?"#),
+        ("limit = '1/s'\n[response]\nheaders = { \"a\\u001b\\n\" = 'b' }", "7:27", "is not a header name"),
+        ("limit = '1/s'\noperations = [' ']", "6:15", "needs a name"),
         ("limit = '1/s'\ncost = -1", "6:8", "not negative"),
         ("limit = '1/s'\nplans = { pro = 'lots' }", "6:17", "is not COUNT/PERIOD"),
         ("limit = '1/s'\ncount_statuses = [401, '6xx']", "6:24", "is not a status"),
@@ -71,14 +70,7 @@ fn an_error_in_an_extension_points_into_the_users_file() {
 }
 
 #[test]
-fn oversized_and_deep_input_is_refused() {
-    assert_eq!(errors(&"#".repeat((16 << 20) + 1)), ["policy: a policy may be at most 16 MiB"]);
-    assert!(errors(&format!("a = {}", "[".repeat(50_000)))[0].starts_with("policy:1:"));
-    assert!(
-        errors(&format!("{RULE}limit = '1/s'\nroutes = ['{}']", "/a".repeat(33)))[0].contains("at most 32 segments")
-    );
-
-    let error = format!("{RULE}limit = '1/s'\nroutes = [{}]", "'é',".repeat(20_000)).parse::<Policy>().unwrap_err();
-    assert_eq!(error.problems().len(), 50);
-    assert!(error.problems().iter().all(|problem| problem.position.as_ref().unwrap().text.len() < 1000));
+fn a_message_is_one_line_whatever_the_file_holds() {
+    let errors = errors(&format!("{RULE}limit = '1/s'\nwhen = ['attr:a']\n[operations]\n\"a\\n\\u001b[2J\" = []"));
+    assert!(errors.len() == 1 && !errors[0].contains(char::is_control), "{errors:?}");
 }

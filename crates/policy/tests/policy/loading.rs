@@ -26,6 +26,22 @@ fn a_policy_as_people_save_it_means_the_same() {
 }
 
 #[test]
+fn a_body_of_several_lines_does_not_depend_on_the_line_endings() {
+    let policy: Policy = "extends = 'chatwoot'\r\nresponse.body = '''\r\nNot now\r\n'''\r\n".parse().unwrap();
+    assert_eq!(policy.spec().response.body.as_deref(), Some("Not now\n"));
+}
+
+#[test]
+fn an_integer_is_read_as_lenient_frameworks_read_it() {
+    let policy = Policy::preset("chatwoot").unwrap();
+    let key = |id| claims(&policy, "POST", &format!("/api/v1/accounts/{id}/upload")).remove(1);
+    for id in ["10", "010", "+10", "%2010", "1_0", "10_", "10-acme", "10__1"] {
+        assert_eq!(key(id), r#"upload 60/h fixed-window account="10""#, "{id}");
+    }
+    assert_eq!(key("_10"), "upload 60/h fixed-window ip=10.0.0.1");
+}
+
+#[test]
 fn a_policy_can_be_built_in_code() {
     let rule = RuleSpec { routes: vec!["POST /login".into()], ..RuleSpec::new("login", &["ip"], "5/min") };
     let spec = PolicySpec { algorithm: Some("gcra".into()), rules: vec![rule], ..PolicySpec::default() };

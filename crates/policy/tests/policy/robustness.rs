@@ -1,3 +1,5 @@
+use std::net::IpAddr;
+
 use catraca_policy::{Claims, Policy, Request, Scope};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -19,6 +21,21 @@ fn matches(route: &[&str], path: &[&str]) -> bool {
         }
         _ => false,
     }
+}
+
+#[test]
+fn a_huge_or_deep_request_is_limited_like_any_other() {
+    const HUGE: usize = 200_000;
+    let policy = Policy::preset("chatwoot").unwrap().with_trusted_proxies(["10.0.0.0/8"]).unwrap();
+    let (deep, climbing) = ("/a".repeat(HUGE), "/%2e.".repeat(HUGE));
+    let target = format!("{deep}{climbing}/auth/password?{}", "x=1&".repeat(HUGE));
+    let hops = format!("192.0.2.1{}", ", 10.0.0.2".repeat(HUGE));
+    let body = format!(r#"{{"a": {}{}, "email": "{}"}}"#, "[".repeat(HUGE), "]".repeat(HUGE), "e".repeat(HUGE));
+    let request = Request::new("POST", &target).with_peer(IpAddr::from([10, 0, 0, 1])).with_body(&body);
+    let mut claims = Claims::new();
+    policy.plan(&request.with_header("x-forwarded-for", &hops), Scope::default(), &mut claims).unwrap();
+    let keys: Vec<_> = claims.iter().map(|claim| format!("{:.13}", policy.show_key(claim.rule, &claim.key))).collect();
+    assert_eq!(keys, ["ip=192.0.2.1", "ip=192.0.2.1", "email=sha256:"]);
 }
 
 proptest! {
