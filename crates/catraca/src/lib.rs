@@ -83,3 +83,11 @@ struct RecipesPage;
 #[cfg(all(doctest, feature = "policy", feature = "redis"))]
 #[doc = include_str!("../../../docs/redis.md")]
 struct RedisPage;
+
+#[cfg(all(doctest, feature = "policy"))]
+#[doc = include_str!("../../../docs/policy.md")]
+struct PolicyPage;
+
+#[cfg(all(doctest, feature = "policy"))]
+#[doc = include_str!("../../../docs/presets.md")]
+struct PresetsPage;
