@@ -8,7 +8,7 @@ use tower::ServiceExt;
 use tower_http::cors::CorsLayer;
 
 use crate::layer::{self, echo, send};
-use crate::support::{Remote, Rig, request};
+use crate::support::{Remote, Rig, form, json, request};
 
 fn recipe(heading: &str) -> Policy {
     let section = include_str!("../../../../docs/recipes.md").split_once(&format!("## {heading}")).unwrap().1;
@@ -35,6 +35,13 @@ async fn a_login_stops_guesses_at_one_account_and_then_bans_the_address() {
             assert_eq!((response.status().as_u16(), told), (status, wait), "{email} {password}");
         }
     }
+}
+
+#[test]
+fn a_login_that_hides_its_account_is_refused() {
+    let rig = Rig::new(recipe("Protect a login"));
+    assert_eq!(rig.send(json("POST /login", r#"["ana@x", "guess"]"#)).rule(), Some("login-unreadable"));
+    assert!(rig.allows(form("POST /login", "email=ana@x&password=guess")));
 }
 
 #[test]
