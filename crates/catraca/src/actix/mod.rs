@@ -17,6 +17,7 @@ use crate::GateLayer;
 impl<S, B> Transform<S, ServiceRequest> for GateLayer
 where
     S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error> + 'static,
+    B: 'static,
 {
     type Response = ServiceResponse<EitherBody<B>>;
     type Error = Error;

@@ -1,3 +1,4 @@
+use std::future::ready;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -6,13 +7,15 @@ use actix_web::body::EitherBody;
 use actix_web::dev::{Service, ServiceRequest, ServiceResponse};
 use actix_web::error::InternalError;
 use actix_web::http::StatusCode;
-use actix_web::http::header::{HeaderMap, HeaderName, HeaderValue};
+use actix_web::http::header::{HeaderMap, HeaderValue};
 use actix_web::{Error, HttpMessage, HttpResponse};
-use catraca_policy::Payload;
+use catraca_policy::{HeaderText, Payload};
 
 use super::body::Buffered;
 use super::view::{self, View};
-use crate::gate::{Attributes, GateDecision, GateLayer, Ledger, Passage};
+use crate::gate::{Attributes, GateDecision, GateLayer, GateReceipt, Ledger, Passage};
+
+type Responding<B> = Pin<Box<dyn Future<Output = Result<ServiceResponse<EitherBody<B>>, Error>>>>;
 
 /// An actix-web service behind a [`GateLayer`]: `App::new().wrap(gate.layer()?)`.
 ///
@@ -24,23 +27,25 @@ pub struct GateMiddleware<S>(pub(super) Rc<(GateLayer, S)>);
 impl<S, B> Service<ServiceRequest> for GateMiddleware<S>
 where
     S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error> + 'static,
+    B: 'static,
 {
     type Response = ServiceResponse<EitherBody<B>>;
     type Error = Error;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Error>>>>;
+    type Future = Responding<B>;
 
     fn poll_ready(&self, context: &mut Context<'_>) -> Poll<Result<(), Error>> {
         self.0.1.poll_ready(context)
     }
 
     fn call(&self, mut request: ServiceRequest) -> Self::Future {
+        let (layer, inner) = &*self.0;
+        if let Some(passage) = pass_now(layer, &request) {
+            return proceed(inner, request, passage);
+        }
         let shared = Rc::clone(&self.0);
         Box::pin(async move {
             let (layer, inner) = &*shared;
-            let passage = match pass_now(layer, &request) {
-                Some(passage) => passage,
-                None => Box::pin(pass(layer, &mut request)).await,
-            };
+            let passage = pass(layer, &mut request).await;
             proceed(inner, request, passage).await
         })
     }
@@ -73,18 +78,17 @@ async fn pass(layer: &GateLayer, request: &mut ServiceRequest) -> Passage {
     passage
 }
 
-async fn proceed<S, B>(
-    inner: &S,
-    request: ServiceRequest,
-    passage: Passage,
-) -> Result<ServiceResponse<EitherBody<B>>, Error>
+fn proceed<S, B>(inner: &S, request: ServiceRequest, passage: Passage) -> Responding<B>
 where
-    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error>,
+    S: Service<ServiceRequest, Response = ServiceResponse<B>, Error = Error> + 'static,
+    B: 'static,
 {
     let (ledger, headers, awaits_status) = match passage {
         Passage::Untouched => (None, None, None),
         Passage::Allowed { ledger, headers, awaits_status } => (ledger, headers, awaits_status),
-        Passage::Refused(decision) => return Ok(request.into_response(refusal(&decision)).map_into_right_body()),
+        Passage::Refused(decision) => {
+            return Box::pin(ready(Ok(request.into_response(refusal(&decision)).map_into_right_body())));
+        }
     };
     if let Some(ledger) = ledger {
         let mut extensions = request.extensions_mut();
@@ -94,28 +98,40 @@ where
         }
         extensions.insert(ledger);
     }
-    let mut result = inner.call(request).await;
-    if let Some(receipt) = awaits_status {
-        let status;
-        (status, result) = match result {
-            Ok(response) => (response.status(), Ok(response)),
-            // Middleware refuses with an error. Only its response has the true status, and some give it only once.
-            Err(error) => {
-                let response = error.error_response();
-                (response.status(), Err(InternalError::from_response(error, response).into()))
-            }
-        };
-        _ = receipt.settle_by_status(status.as_u16()).await;
-    }
-    match (&mut result, headers) {
-        (_, None) => {}
-        (Ok(response), Some(decision)) => add_headers(&decision, response.headers_mut()),
-        (Err(error), Some(decision)) => error.add_response_mapper(move |mut response| {
-            add_headers(&decision, response.headers_mut());
-            response
-        }),
-    }
-    result.map(ServiceResponse::map_into_left_body)
+    let response = inner.call(request);
+    Box::pin(async move {
+        let mut result = response.await;
+        if let Some(receipt) = awaits_status {
+            // Boxed, to keep the usual future small.
+            result = Box::pin(settle(receipt, result)).await;
+        }
+        match (&mut result, headers) {
+            (_, None) => {}
+            (Ok(response), Some(decision)) => add_headers(&decision, response.headers_mut()),
+            (Err(error), Some(decision)) => error.add_response_mapper(move |mut response| {
+                add_headers(&decision, response.headers_mut());
+                response
+            }),
+        }
+        result.map(ServiceResponse::map_into_left_body)
+    })
+}
+
+async fn settle<B>(
+    receipt: GateReceipt,
+    result: Result<ServiceResponse<B>, Error>,
+) -> Result<ServiceResponse<B>, Error> {
+    let (status, result) = match result {
+        Ok(response) => (response.status(), Ok(response)),
+        // Middleware refuses with an error. Only its response has the true status, and some give it only once.
+        Err(error) => {
+            let response = error.error_response();
+            (response.status(), Err(InternalError::from_response(error, response).into()))
+        }
+    };
+    // A store that fails is logged as an outage, and the request stays charged.
+    _ = receipt.settle_by_status(status.as_u16()).await;
+    result
 }
 
 fn refusal(decision: &GateDecision) -> HttpResponse {
@@ -126,11 +142,15 @@ fn refusal(decision: &GateDecision) -> HttpResponse {
     response.map_into_boxed_body()
 }
 
-fn add_headers(decision: &GateDecision, headers: &mut HeaderMap) {
-    for (name, value) in decision.headers() {
-        let name = HeaderName::try_from(name).expect("a policy checks its header names");
-        if !headers.contains_key(&name) {
-            headers.insert(name, HeaderValue::try_from(value).expect("a policy escapes what it puts in a header"));
+fn add_headers(GateDecision { active, answer }: &GateDecision, headers: &mut HeaderMap) {
+    active.policy.headers(&answer.ruling, |name, text| {
+        let name = &active.actix_header_names[name];
+        if !headers.contains_key(name) {
+            let value = match text {
+                HeaderText::Number(number) => HeaderValue::from(number),
+                HeaderText::Text(text) => HeaderValue::from_str(&text).expect("a policy escapes its headers"),
+            };
+            headers.insert(name.clone(), value);
         }
-    }
+    });
 }

@@ -19,6 +19,8 @@ pub(crate) struct Active {
     pub(super) meters: std::sync::OnceLock<Box<[super::meters::RuleMeters]>>,
     #[cfg(feature = "tower")]
     pub(crate) header_names: Vec<http::HeaderName>,
+    #[cfg(feature = "actix")]
+    pub(crate) actix_header_names: Vec<actix_web::http::header::HeaderName>,
 }
 
 impl Active {
@@ -41,7 +43,9 @@ impl Active {
             #[cfg(feature = "metrics")]
             meters: std::sync::OnceLock::new(),
             #[cfg(feature = "tower")]
-            header_names: policy.header_names().iter().map(|name| crate::tower::header_name(name)).collect(),
+            header_names: header_names(&policy, http::HeaderName::from_static),
+            #[cfg(feature = "actix")]
+            actix_header_names: header_names(&policy, actix_web::http::header::HeaderName::from_static),
             policy,
         };
         active.by_id = (0..active.names.len()).map(|rule| (active.rule_id(rule), rule)).collect();
@@ -70,4 +74,19 @@ impl Active {
     pub(super) fn rule_with_id(&self, id: u64) -> Option<usize> {
         self.by_id.get(&id).copied()
     }
+}
+
+/// In a framework's own type. A static name is cloned without touching a reference count that all threads share.
+#[cfg(any(feature = "tower", feature = "actix"))]
+fn header_names<N: std::str::FromStr<Err: std::fmt::Debug>>(
+    policy: &Policy,
+    from_static: fn(&'static str) -> N,
+) -> Vec<N> {
+    const USUAL: [&str; 5] =
+        ["x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset", "ratelimit", "ratelimit-policy"];
+    let convert = |name: &String| match USUAL.into_iter().find(|usual| usual == name) {
+        Some(usual) => from_static(usual),
+        None => name.parse().expect("a policy checks its header names"),
+    };
+    policy.header_names().iter().map(convert).collect()
 }

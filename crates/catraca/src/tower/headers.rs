@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use catraca_policy::HeaderText;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderValue};
 
 use crate::gate::GateDecision;
 
@@ -29,16 +29,6 @@ pub(super) fn add_headers(GateDecision { active, answer }: &GateDecision, header
             _ = headers.try_insert(name, value);
         },
     );
-}
-
-/// A static name is cloned without touching a reference count that all threads share.
-pub(crate) fn header_name(name: &str) -> HeaderName {
-    const USUAL: [&str; 5] =
-        ["x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset", "ratelimit", "ratelimit-policy"];
-    match USUAL.into_iter().find(|&usual| usual == name) {
-        Some(usual) => HeaderName::from_static(usual),
-        None => HeaderName::try_from(name).expect("a policy checks its header names"),
-    }
 }
 
 /// A number below 10,000 allocates nothing, and a larger one once, where `HeaderValue::from` does twice.

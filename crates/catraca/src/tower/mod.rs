@@ -11,7 +11,6 @@ mod view;
 pub use axum::body::Body;
 
 pub use self::future::ResponseFuture;
-pub(crate) use self::headers::header_name;
 pub use self::service::GateService;
 use crate::gate::GateLayer;
 
