@@ -4,7 +4,7 @@ use std::alloc::System;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use catraca::store::LocalStore;
+use catraca::store::{LocalStore, Store};
 use catraca::{Limiter, ManualClock, MemoryStore, Quota, ShardedStore, StoreConfig};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
@@ -17,10 +17,12 @@ fn both_stores_allocate_only_what_they_need() {
     on(MemoryStore::with_config);
 }
 
-fn on<S: LocalStore>(make: fn(StoreConfig) -> S) {
+fn on<S: LocalStore + Store>(make: fn(StoreConfig) -> S) {
     a_known_key_allocates_nothing(make);
     memory_comes_back_with_no_clean_up_call(make);
     a_flood_stays_under_the_cap(make);
+    #[cfg(feature = "policy")]
+    a_gate_that_nobody_observes_allocates_nothing(make);
 }
 
 fn held(region: &Region<'_, System>) -> usize {
@@ -80,4 +82,18 @@ fn a_flood_stays_under_the_cap<S: LocalStore>(make: fn(StoreConfig) -> S) {
         }
         assert!((CAP / 2..=CAP).contains(&held(&region)), "{quota:?}: {} bytes", held(&region));
     }
+}
+
+#[cfg(feature = "policy")]
+fn a_gate_that_nobody_observes_allocates_nothing<S: Store>(make: fn(StoreConfig) -> S) {
+    let policy = "algorithm = 'gcra'\n[[rule]]\nname = 'trial'\nkey = ['attr:user']\nlimit = '2/h'\nshadow = true\n\
+                  [[rule]]\nname = 'login'\nkey = ['ip']\nlimit = '9/h'\ncount_statuses = [401]";
+    let store = make(StoreConfig::new().clock(ManualClock::new()));
+    let gate = catraca::Gate::with_store("test", policy.parse().unwrap(), store);
+    gate.reload(gate.policy()).unwrap();
+    let request = catraca::Request::new("POST", "/").with_peer(IpAddr::from([192, 0, 2, 1])).with_attr("user", "ana");
+    let allowed = |count| (0..count).filter(|_| gate.decide_now(&request).unwrap().is_allowed()).count();
+    allowed(2);
+    let region = Region::new(ALLOCATOR);
+    assert_eq!((allowed(100), region.change().allocations), (7, 0));
 }
