@@ -11,7 +11,9 @@ use super::{Operation, Refusals, Request};
 const OUTCOMES: [Outcome; 5] = [Outcome::Allowed, Outcome::Limited, Outcome::Never, Outcome::Banned, Outcome::Full];
 const CHARGED: u8 = 8;
 const STRUCK: u8 = 16;
-const LOG_HEADER: usize = 40;
+/// The first byte of a shortcut's answer. A plain value follows a refusal, and an admission is one itself.
+const SHORTCUT_ADMITS: u8 = 0;
+const SHORTCUT_REFUSES: u8 = 1;
 
 /// The script's answer to one request.
 #[derive(Debug)]
@@ -133,11 +135,12 @@ impl<'a> Reply<'a> {
         let mut counters = SmallVec::with_capacity(request.charges.len());
         for (_, terms) in &request.charges {
             let first = *self.rest.split_off_first()?;
-            // A shortcut that admits a charge answers with the plain value that it wrote.
-            let flags = if first == 0 { CHARGED } else { first };
+            let flags = if first == SHORTCUT_ADMITS { CHARGED } else { first };
             let (marks, detail) = match (request.operation, terms.quota.algorithm()) {
-                (_, Algorithm::SlidingLog) if first == 0 => (Marks::default(), self.log_header(&terms.quota)?),
-                _ if first == 0 => (Marks::default(), self.usage(&terms.quota)?),
+                _ if first == SHORTCUT_ADMITS => (Marks::default(), self.plain_usage(&terms.quota)?),
+                (Operation::Decide(..), Algorithm::Gcra) if first == SHORTCUT_REFUSES => {
+                    (self.marks()?, self.plain_usage(&terms.quota)?)
+                }
                 (Operation::Amend(_), _) => (Marks::default(), Detail::None),
                 (Operation::Book(_), Algorithm::SlidingLog) => (Marks::default(), self.runs()?),
                 _ => (self.marks()?, self.usage(&terms.quota)?),
@@ -177,13 +180,25 @@ impl<'a> Reply<'a> {
         }
     }
 
-    /// The figures of a log that is within its count, and whose hits all cost 1 and still count.
-    fn log_header(&mut self, quota: &Quota) -> Option<Detail> {
-        let header = self.rest.split_off(..LOG_HEADER)?;
-        let [at, oldest, used] = [0, 7, 14]
-            .map(|start| header[start..start + 7].iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)));
-        let reset = (oldest + quota.period_ticks()).checked_sub(self.now)?;
-        Some(Detail::Log { remaining: quota.count().checked_sub(used)?, reset, wait: 0, at })
+    /// A usage as it is stored. Of a log, whose hits then all cost 1 and still count, only the start of the header.
+    fn plain_usage(&mut self, quota: &Quota) -> Option<Detail> {
+        match quota.algorithm() {
+            Algorithm::FixedWindow => self.usage(quota),
+            Algorithm::Gcra => {
+                let [at, level, rate] = self.numbers()?;
+                (rate > 0).then_some(Detail::Gcra(Gcra { at, level: level.into(), rate, peak: rate }))
+            }
+            Algorithm::SlidingLog => {
+                let (at, hits, oldest, first) =
+                    (self.integer(7)?, self.integer(3)?, self.integer(7)?, self.integer(3)?);
+                let reset = (oldest + quota.period_ticks()).checked_sub(self.now)?;
+                Some(Detail::Log { remaining: (quota.count() + first).checked_sub(hits)?, reset, wait: 0, at })
+            }
+        }
+    }
+
+    fn integer(&mut self, bytes: usize) -> Option<u64> {
+        Some(self.rest.split_off(..bytes)?.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)))
     }
 
     fn runs(&mut self) -> Option<Detail> {

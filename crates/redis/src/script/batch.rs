@@ -153,21 +153,35 @@ fn encode(terms: &Terms) -> Vec<u8> {
     let ban = terms
         .ban
         .as_ref()
-        .map_or([0; 4], |ban| [ticks(ban.first()), ban.factor().into(), ticks(ban.max()), ticks(ban.forget_after())]);
+        .map(|ban| [ticks(ban.first()), ban.factor().into(), ticks(ban.max()), ticks(ban.forget_after())]);
     let kind = match quota.algorithm() {
         Algorithm::FixedWindow => 0,
         Algorithm::Gcra => 1,
         Algorithm::SlidingLog => 2,
     };
 
-    let mut bytes = Vec::with_capacity(98);
-    bytes.extend([kind, terms.shadow.into()]);
+    // The shortcuts take the cost and the room as one number each, so a level must stay within GCRA's short form.
+    let unit = if quota.algorithm() == Algorithm::Gcra { quota.period_ticks() } else { 1 };
+    let [short_cost, whole_room] =
+        [terms.cost, quota.burst().saturating_sub(terms.claim)].map(|units| units.saturating_mul(unit) as f64);
+    let short_room = whole_room.min((MANY_UNITS - 1) as f64 - short_cost);
+    let shortcut_refuses = ban.is_none() && short_room == whole_room;
+
+    let mut bytes = Vec::with_capacity(115);
     let grain = (quota.period_ticks() / 32).max(SECOND);
-    let numbers = [quota.period_ticks(), grain, count, terms.cost.min(MANY_UNITS)].map(|number| number as f64);
-    for number in numbers.into_iter().chain(level(terms.cost)).chain(room).chain(ban.map(|number| number as f64)) {
-        bytes.extend(number.to_le_bytes());
+    bytes.extend([kind, shortcut_refuses.into()]);
+    put(&mut bytes, &[quota.period_ticks() as f64, grain as f64, count as f64, short_cost, short_room]);
+    bytes.push(terms.shadow.into());
+    put(&mut bytes, &[terms.cost.min(MANY_UNITS) as f64]);
+    put(&mut bytes, [level(terms.cost), room].as_flattened());
+    if let Some(ban) = ban {
+        put(&mut bytes, &ban.map(|number| number as f64));
     }
     bytes
+}
+
+fn put(bytes: &mut Vec<u8>, doubles: &[f64]) {
+    doubles.iter().for_each(|double| bytes.extend(double.to_le_bytes()));
 }
 
 #[cfg(test)]

@@ -2,8 +2,22 @@
 --
 -- A level does not fit a double, so it is kept as (ticks, part), meaning ticks * rate + part with part < rate.
 -- The terms give the cost and the room in that form too, for their own count.
+--
+-- It is stored in a short form whenever that holds it: the time, the level, and the rate, which is also the peak.
 local function load_gcra()
   local gcra = {empty = PLAIN .. string.rep('\0', 40)}
+
+  function gcra.widen(usage)
+    if #usage ~= 25 then return usage end
+    local last, level, rate = read('<xddd', usage)
+    return pack('<xddddd', last, floor(level / rate), level % rate, rate, rate)
+  end
+
+  function gcra.shorten(usage)
+    local last, ticks, part, rate, peak = read('<xddddd', usage)
+    local level = ticks * rate + part
+    return rate > 0 and peak == rate and level < 2 ^ 52 and pack('<xddd', last, level, rate) or usage
+  end
 
   -- The quotient and remainder of (a * b + extra) / divisor, by long division. b and divisor are below 2^45.
   local function divide(a, b, extra, divisor)

@@ -5,8 +5,9 @@
 -- Hits before `first` have expired. When the spare room runs out, the string is written anew without them.
 local function load_log()
   local log = {}
-  -- Last charge, time of hit `first`, cost from `first` on, running total, first, hits, plain, bytes for hits.
-  local HEADER, HEADER_SIZE, MARKS_SIZE = '<xI7I7I7I7I3I3I3I3', 40, 48
+  -- Last charge, hits, time of hit `first`, first, bytes for hits, hits with a total, cost from `first` on beyond 1 a
+  -- hit, running total. A plain hit changes only the first four.
+  local HEADER, HEADER_SIZE, MARKS_SIZE = '<xI7I3I7I3I3I3I7I7', 40, 48
   local TOTAL_SIZE, TOTAL_WRAP = 7, 2 ^ 50
   -- A hit with a total counts ten times against MAX_HITS, because a refund rewrites the totals after it.
   local MAX_HITS = 1e6
@@ -19,8 +20,9 @@ local function load_log()
       self.at, self.oldest, self.used, self.total, self.first, self.hits, self.plain, self.size =
         0, 0, 0, 0, 0, 0, 0, 0
     else
-      self.at, self.oldest, self.used, self.total, self.first, self.hits, self.plain, self.size =
-        read(HEADER, page, start)
+      local weighted, extra
+      self.at, self.hits, self.oldest, self.first, self.size, weighted, extra, self.total = read(HEADER, page, start)
+      self.plain, self.used = self.hits - weighted, self.hits - self.first + extra
     end
     local period = terms.period
     if period ~= self.period then
@@ -211,8 +213,8 @@ local function load_log()
     elseif had_marks and not marks then
       marks = string.rep('\0', MARKS_SIZE)
     end
-    local header =
-      pack(HEADER, self.at, self.oldest, self.used, self.total, self.first, self.hits, self.plain, self.size)
+    local weighted, extra = self.hits - self.plain, self.used - (self.hits - self.first)
+    local header = pack(HEADER, self.at, self.hits, self.oldest, self.first, self.size, weighted, extra, self.total)
     if marks then header = MARKED .. marks .. sub(header, 2) end
 
     if anew then

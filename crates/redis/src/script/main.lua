@@ -4,102 +4,106 @@
 -- ARGV[1]: the time, `fetched`, and the operations. Each later argument holds the terms of some charges.
 --
 -- Most requests are one charge to a key in its ordinary state, and they come as a run of slots with the same terms.
--- The three shortcuts below settle those with no function or table of their own, which is most of their speed, and leave
+-- The shortcuts below settle those with no function or table of their own, which is most of their speed, and leave
 -- every other case to the steps. One that admits a charge answers with what it wrote, which starts with a 0 byte.
 
-local KEYS, reply, size, steps = KEYS, {pack('<d', now)}, 1, nil
+-- The keys only give the table its size, since growing one is slow.
+local reply, size, steps = {pack('<d', now), unpack(KEYS)}, 1, nil
 
 while cursor < #program do
   local operation, index, first_slot, last_slot
   operation, index, first_slot, last_slot, cursor = read('<BHHH', program, cursor)
-  if operation > 0 then
-    steps = steps or load_steps()
-    size = size + 1
-    reply[size], cursor = steps.run(operation, index, first_slot, cursor)
-  else
-    local kind, period, grain, count, cost, cost_ticks, cost_part, room, room_part, ban =
-      read('<Bxddddddddd', ARGV[index])
-    for slot = first_slot, last_slot do
-      local answer
-      if kind < 2 then
-        local value, rested_at, rests_at = values[slot], nil, nil
-        if kind == 1 and (not value or #value == 41) then
-          -- GCRA, under the count of its last charge.
-          local at, ticks, part, rate, peak = 0, 0, 0, count, count
-          if value then at, ticks, part, rate, peak = read('<xddddd', value) end
-          rested_at = at + ticks + (part > 0 and 1 or 0)
-          if rested_at <= now then
-            at, ticks, part, rate, peak = now, 0, 0, count, count
-          elseif at < now then
-            at, ticks = now, ticks - (now - at)
-          end
-          if rate == count and peak == count then
-            if ticks < room or ticks == room and part <= room_part then
-              ticks, part = ticks + cost_ticks, part + cost_part
-              if part >= count then ticks, part = ticks + 1, part - count end
-              answer, rests_at = pack('<xddddd', at, ticks, part, count, count), at + ticks + (part > 0 and 1 or 0)
-            elseif ban == 0 then
-              answer = '\1' .. value
+  local base, needs_steps = size + 1 - first_slot, operation > 0
+
+  if not needs_steps then
+    local kind, refuses, period, grain, count, cost, room = read('<BBddddd', ARGV[index])
+    if kind < 2 then
+      local is_gcra = kind == 1
+      for slot = first_slot, last_slot do
+        local value, answer, rested_at, rests_at = values[slot], false, nil, nil
+        if not value or #value == 25 then
+          local time, used, rate = 0, 0, count
+          if value then time, used, rate = read('<xddd', value) end
+          if is_gcra then
+            -- The short form, under the count of its last charge.
+            if rate == count and time <= now then
+              local level = used - (now - time) * count
+              if level < 0 then level = 0 end
+              if level <= room then
+                level = level + cost
+                answer, rested_at, rests_at = pack('<xddd', now, level, count), time + used / count, now + level / count
+              elseif refuses == 1 then
+                answer = '\1' .. value
+              end
             end
-          end
-        elseif kind == 0 and (not value or #value == 25) then
-          -- A fixed window with no debt.
-          local ends, used, rate = 0, 0, 0
-          if value then ends, used, rate = read('<xddd', value) end
-          if used <= rate then
-            rested_at = ends
-            if ends <= now then ends, used = now - now % period + period, 0 end
+          elseif used <= rate then
+            -- A fixed window with no debt.
+            rested_at = time
+            if time <= now then time, used = now - now % period + period, 0 end
             if used <= room then
-              answer, rests_at = pack('<xddd', ends, used + cost, count), ends
-            elseif ban == 0 then
+              answer, rests_at = pack('<xddd', time, used + cost, count), time
+            elseif refuses == 1 then
               answer = '\1' .. value
             end
           end
         end
         if rests_at then
-          if value and rests_at - rests_at % grain <= rested_at and not manual then
+          if rests_at - rests_at % grain <= rested_at and not manual then
             call('SETRANGE', KEYS[slot], '0', answer)
           else
             call('SET', KEYS[slot], answer, 'PX', lifetime(rests_at, grain))
           end
           values[slot] = answer
+        elseif not answer then
+          needs_steps = true
         end
-      elseif cost == 1 and period <= 2 ^ 32 then
-        -- A log of plain hits, of four bytes each, that has room for another. log.lua describes it.
-        local key = KEYS[fetched + slot]
-        local header = call('GETRANGE', key, '0', '40')
-        if #header == 41 then
-          local marked, at, oldest, used, total, first, hits, plain, space = read('<BI7I7I7I7I3I3I3I3', header)
-          if marked == 0 and plain == hits and hits * 4 < space and hits < 1e6 and at <= now and now - at < period then
-            if oldest + period <= now and used > 1 then
+        reply[base + slot] = answer
+      end
+    else
+      -- A log of plain hits, of four bytes each, that has room for another. log.lua describes it.
+      local is_plain = cost == 1 and period <= 2 ^ 32 and count <= 1e6
+      local hit, expired, rests_at = pack('<I4', now), now - period, now + period
+      local renew_before = manual and math.huge or now - rests_at % grain
+      for slot = first_slot, last_slot do
+        local key, answer = KEYS[fetched + slot], false
+        local header = is_plain and call('GETRANGE', key, '0', '26') or ''
+        if #header == 27 then
+          local marked, at, hits, oldest, first, space, weighted = read('<BI7I3I7I3I3I3', header)
+          local length = hits * 4
+          if marked + weighted == 0 and length + 4 <= space and at <= now and at > expired and first < hits then
+            if oldest <= expired and hits - first > 1 then
               local from = 45 + first * 4
               local to = from + 31
               local page = call('GETRANGE', key, printed[from] or digits(from), printed[to] or digits(to))
-              for place = 1, used > 8 and 29 or used * 4 - 7, 4 do
-                oldest, first, used = at - (at - read('<I4', page, place)) % 2 ^ 32, first + 1, used - 1
-                if oldest + period > now then break end
+              for place = 1, hits - first > 8 and 29 or (hits - first) * 4 - 7, 4 do
+                oldest, first = at - (at - read('<I4', page, place)) % 2 ^ 32, first + 1
+                if oldest > expired then break end
               end
             end
-            if used > 0 and used <= room and oldest + period > now then
-              local place, rests_at = 41 + hits * 4, now + period
-              answer = pack('<xI7I7I7I7I3I3I3I3', now, oldest, used + 1, total, first, hits + 1, hits + 1, space)
+            if hits - first <= room and oldest > expired then
+              local place = 41 + length
+              answer = pack('<xI7I3I7I3', now, hits + 1, oldest, first)
               call('SETRANGE', key, '0', answer)
-              call('SETRANGE', key, printed[place] or digits(place), pack('<I4', now))
-              if rests_at - rests_at % grain > at + period or manual then
-                call('PEXPIRE', key, lifetime(rests_at, grain))
-              end
+              call('SETRANGE', key, printed[place] or digits(place), hit)
+              if at < renew_before then call('PEXPIRE', key, lifetime(rests_at, grain)) end
             end
           end
         end
+        reply[base + slot], needs_steps = answer, needs_steps or not answer
       end
-      if not answer then
-        steps = steps or load_steps()
-        answer = steps.decide_one(index, slot)
-      end
-      size = size + 1
-      reply[size] = answer
+    end
+  end
+
+  if needs_steps then steps = steps or load_steps(program, now, manual, fetched, values, printed, digits, lifetime) end
+  if operation > 0 then
+    size = size + 1
+    reply[size], cursor = steps.run(operation, index, first_slot, cursor)
+  else
+    size = base + last_slot
+    for slot = first_slot, needs_steps and last_slot or 0 do
+      reply[base + slot] = reply[base + slot] or steps.decide_one(index, slot)
     end
   end
 end
 
-return table.concat(reply)
+return table.concat(reply, '', 1, size)

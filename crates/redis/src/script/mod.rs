@@ -12,7 +12,8 @@ pub(crate) use request::{Operation, Refusals, Request};
 
 const SOURCE: &str = concat!(
     include_str!("prelude.lua"),
-    "local function load_steps()\n",
+    // Arguments, because each variable that a function captures is an allocation in every call.
+    "local function load_steps(program, now, manual, fetched, values, printed, digits, lifetime)\n",
     include_str!("words.lua"),
     include_str!("window.lua"),
     include_str!("gcra.lua"),

@@ -3,7 +3,7 @@
 -- Redis runs the whole text on every call, so all that lies between this file and main.lua is built on first use.
 -- Numbers are doubles. Every one stays below 2^53, or is so large that only its being large matters.
 
-local call, pack, read, floor = redis.call, struct.pack, struct.unpack, math.floor
+local call, pack, read, KEYS = redis.call, struct.pack, struct.unpack, KEYS
 
 local program = ARGV[1]
 local now, fetched, cursor = read('<dH', program)
@@ -26,7 +26,7 @@ end
 -- This gives the milliseconds until then. A manual clock says nothing about real time.
 local function lifetime(rests_at, grain)
   if manual then return '86400000' end
-  local ends = (floor(rests_at / grain) + 1) * grain
-  local millis = 500 + (ends > now and floor((ends - now) / 1000) or 0)
+  local left = rests_at - rests_at % grain + grain - now
+  local millis = 500 + (left > 0 and (left - left % 1000) / 1000 or 0)
   return printed[millis] or digits(millis)
 end

@@ -8,8 +8,10 @@ local SEVERAL, REFUND, DEBT, PAUSE, RESET, BOOK = 1, 2, 3, 4, 5, 6
 local algorithms, known = {}, {}
 local function terms_at(index)
   if known[index] then return known[index] end
-  local kind, shadow, period, grain, count, cost, ticks, part, room, room_part, first, factor, max, forget =
-    read('<BBdddddddddddd', ARGV[index])
+  local kind, period, grain, count, _, _, shadow, cost, ticks, part, room, room_part, place =
+    read('<BxdddddBddddd', ARGV[index])
+  local first, factor, max, forget = 0, 0, 0, 0
+  if place < #ARGV[index] then first, factor, max, forget = read('<dddd', ARGV[index], place) end
   algorithms[kind] = algorithms[kind] or (kind == WINDOW and load_window or kind == GCRA and load_gcra or load_log)()
   known[index] = {
     kind = kind, algorithm = algorithms[kind], shadow = shadow == 1, period = period, grain = grain, count = count,
@@ -43,6 +45,7 @@ local function open(terms, slot)
   else
     value = values[slot] or terms.algorithm.empty
     counter.usage = byte(value) == 1 and PLAIN .. sub(value, 50) or value
+    if terms.kind == GCRA then counter.usage = terms.algorithm.widen(counter.usage) end
   end
   if byte(value) == 1 then
     local marks = new_marks()
@@ -67,7 +70,8 @@ local function save(counter)
     local terms, marks = counter.terms, counter.marks
     return terms.algorithm.save(counter.usage, terms, pack_marks(marks), forgotten_at(marks))
   end
-  local value = marked(counter, sub(counter.usage, 2))
+  local usage = counter.terms.kind == GCRA and counter.terms.algorithm.shorten(counter.usage) or counter.usage
+  local value = marked(counter, sub(usage, 2))
   call('SET', KEYS[counter.slot], value, 'PX', lifetime(rests_at(counter), counter.terms.grain))
   values[counter.slot] = value
 end

@@ -1,4 +1,5 @@
-local byte, sub = string.byte, string.sub
+local call, pack, read, KEYS = redis.call, struct.pack, struct.unpack, _G.KEYS
+local byte, sub, floor = string.byte, string.sub, math.floor
 
 local WINDOW, GCRA, LOG = 0, 1, 2
 local MAX_SPAN, MAX_DEBT = 316224e9, 1e15

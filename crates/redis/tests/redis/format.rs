@@ -36,12 +36,14 @@ async fn keys_and_values_are_those_of_version_1() {
     assert_eq!(value("l:log%20in:w"), [vec![1], doubles(&[now + 5, 0, 0, 0, 0, 0]), usage].concat());
 
     check(&store, Charge::new(&rule, "alice".into(), gcra, 1)).await.unwrap();
-    assert_eq!(value("g:api:send:g"), [vec![0], doubles(&[now, 60_000_000 / 7, 60_000_000 % 7, 7, 7])].concat());
+    assert_eq!(value("g:api:send:g"), [vec![0], doubles(&[now, 60_000_000, 7])].concat());
+    check(&store, Charge::new(&rule, "alice".into(), Quota::gcra("3/min").unwrap(), 1)).await.unwrap();
+    assert_eq!(value("g:api:send:g"), [vec![0], doubles(&[now, 120_000_000 / 3, 0, 3, 7])].concat());
 
     check(&store, Charge::new(&rule, "alice".into(), log, 1)).await.unwrap();
     clock.set(now + 9);
     check(&store, Charge::new(&rule, "alice".into(), log, 3)).await.unwrap();
-    let header = integers(&[(now + 9, 7), (now, 7), (4, 7), (3, 7), (0, 3), (2, 3), (1, 3), (36, 3)]);
+    let header = integers(&[(now + 9, 7), (2, 3), (now, 7), (0, 3), (36, 3), (1, 3), (2, 7), (3, 7)]);
     let hits = integers(&[(now, 4), (now + 9, 4), (0, 7)]);
     assert_eq!(value("g:api:send:s"), [vec![0], header, hits, vec![0; 21]].concat());
 }
@@ -69,7 +71,7 @@ async fn bans_resets_and_long_logs_are_those_of_version_1() {
         let log = charge("k", Quota::new(Algorithm::SlidingLog, 2, Duration::from_micros(period)).unwrap());
         check(&store, log).await.unwrap();
         store.amend(&log, Amendment::Pause(5)).await.unwrap();
-        let header = integers(&[(now, 7), (now, 7), (1, 7), (0, 7), (0, 3), (1, 3), (1, 3), (width as u64 + 32, 3)]);
+        let header = integers(&[(now, 7), (1, 3), (now, 7), (0, 3), (width as u64 + 32, 3), (0, 3), (0, 7), (0, 7)]);
         let marks = doubles(&[now + 5, 0, 0, 0, 0, 0]);
         assert_eq!(take(), [vec![1], marks, header, integers(&[(now, width)]), vec![0; 32]].concat(), "{period}");
     }
