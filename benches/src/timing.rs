@@ -50,7 +50,8 @@ pub fn mean_and_tail(threads: usize, operation: Operation) -> Vec<f64> {
 fn round_size(side: &mut Side) -> u64 {
     let mut size = 1;
     loop {
-        match side(size) {
+        // The better of two, or one stall would leave rounds too small for the callers that share them.
+        match side(size).min(side(size)) {
             took if took >= ROUND / 4 => return (size as f64 * ROUND.div_duration_f64(took)).ceil() as u64,
             _ => size *= 4,
         }
