@@ -52,10 +52,12 @@ pub fn decide<U: Usage>(
 }
 
 /// Who has refused so far. An enforcing charge heeds only its own kind; a shadow heeds everybody.
-#[derive(Default)]
-struct Refusals {
-    enforced: bool,
-    any: bool,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Refusals {
+    /// A charge that enforces has refused.
+    pub enforced: bool,
+    /// Some charge has refused, if only a shadow.
+    pub any: bool,
 }
 
 impl Refusals {
@@ -65,8 +67,17 @@ impl Refusals {
         self.any = true;
     }
 
+    /// These, and the refusals among `verdicts`.
+    #[must_use]
+    pub fn and(mut self, charges: &[Charge<'_>], verdicts: &[Verdict]) -> Self {
+        let refused = charges.iter().zip(verdicts).filter(|(_, verdict)| !verdict.outcome.is_allowed());
+        refused.for_each(|(charge, _)| self.add(charge));
+        self
+    }
+
+    /// Whether they keep `charge` from being spent.
     #[inline]
-    fn stop(&self, charge: &Charge<'_>) -> bool {
+    pub fn stop(&self, charge: &Charge<'_>) -> bool {
         if charge.shadow { self.any } else { self.enforced }
     }
 }

@@ -39,7 +39,7 @@ mod window;
 pub use ban::Ban;
 pub use booking::{BookError, Booking, Run, Schedule};
 pub use charge::{Amendment, Charge, Charging, FailureMode, Mode};
-pub use decide::decide;
+pub use decide::{Refusals, decide};
 pub use gcra::Gcra;
 pub use key::{Key, KeyBuf, KeyRef};
 pub use log::Log;

@@ -97,14 +97,15 @@ impl Visit<'_> {
         true
     }
 
-    /// Ends a decision that Redis made at some time in `asked_at..=answered_at` on this process's clock. The entry ends
+    /// Ends a decision that Redis made between the two times of `span`, on this process's clock. The entry ends
     /// by the first and counts down from the second, so it neither refuses too long nor names too short a wait.
-    pub(crate) fn record(mut self, verdicts: &[Verdict], [asked_at, answered_at]: [u64; 2], next_opening: u64) {
+    pub(crate) fn record(mut self, verdicts: &[Verdict], span: impl FnOnce() -> [u64; 2], next_opening: u64) {
         let mut wrote = verdicts.iter().map(|verdict| verdict.charged || verdict.struck);
         self.stripes.retain(|_| wrote.next().unwrap_or(true));
         let is_refused = verdicts.iter().any(|verdict| !verdict.outcome.is_allowed());
         let is_degraded = verdicts.iter().any(|verdict| verdict.outcome == Outcome::Full);
         if is_refused && !is_degraded && self.stripes.is_empty() && verdicts.len() <= MAX_CHARGES {
+            let [asked_at, answered_at] = span();
             let changes = verdicts.iter().flat_map(|verdict| [verdict.wait, verdict.reset]).filter(|span| *span > 0);
             let ends_at = asked_at + changes.fold(next_opening.min(SECOND), u64::min);
             let (fingerprint, writes) = (self.fingerprint, self.writes);

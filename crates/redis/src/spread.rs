@@ -1,12 +1,12 @@
 //! Decides a request on a cluster, where one script call reaches only one slot.
 
-use catraca_core::{Amendment, Charge, Mode, Stamp, Verdict};
+use catraca_core::{Amendment, Charge, Mode, Refusals, Stamp, Verdict};
 use catraca_store::Unavailable;
 use tokio::time::Instant;
 
 use crate::cluster::Cluster;
 use crate::keys::Keys;
-use crate::script::{Operation, Refusals, Request};
+use crate::script::{Operation, Request};
 
 /// One request on its way through a cluster.
 pub(crate) struct Spread<'a> {

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Once, OnceLock};
 use std::{fmt, slice, time::Duration};
 
-use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Name, Outcome, Quota, Schedule, Verdict};
+use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Name, Outcome, Quota, Refusals, Schedule, Verdict};
 use catraca_store::{Clock, ShardedStore, Store, StoreConfig, Unavailable, async_trait};
 use tokio::time::Instant;
 
@@ -9,7 +9,7 @@ use crate::connection::Settings;
 use crate::keys::Keys;
 use crate::link::Links;
 use crate::refusal_cache::RefusalCache;
-use crate::script::{Answer, Operation, Refusals, Request};
+use crate::script::{Answer, Operation, Request};
 use crate::spread::{Decided, Spread};
 use crate::{RedisConfigError, RedisStoreBuilder};
 
@@ -153,7 +153,7 @@ impl Store for RedisStore {
         }
         let Decided { now, next_opening, is_whole } = self.ask(charges, mode, deadline, verdicts).await?;
         if is_whole {
-            let span = if clock.as_manual().is_some() { [now; 2] } else { [asked_at, clock.now()] };
+            let span = || if clock.as_manual().is_some() { [now; 2] } else { [asked_at, clock.now()] };
             visit.record(verdicts, span, next_opening);
         }
         Ok(())

@@ -74,8 +74,7 @@ impl Server {
         self.directory.path().join("socket")
     }
 
-    /// What it has logged.
-    pub fn log(&self) -> String {
+    fn log(&self) -> String {
         std::fs::read_to_string(self.directory.path().join("log")).unwrap_or_default()
     }
 

@@ -1,12 +1,12 @@
 //! Reads the script's reply. The script only decides and writes; core works out the figures from the state it sends.
 
 use catraca_core::{
-    Algorithm, AnyUsage, BookError, Booking, Charge, Gcra, MAX_SPAN, NEVER, Outcome, Quota, Run, Schedule, Stamp,
-    State, Verdict, Window,
+    Algorithm, AnyUsage, BookError, Booking, Charge, Gcra, MAX_SPAN, NEVER, Outcome, Quota, Refusals, Run, Schedule,
+    Stamp, State, Verdict, Window,
 };
 use smallvec::SmallVec;
 
-use super::{Operation, Refusals, Request};
+use super::{Operation, Request};
 
 const OUTCOMES: [Outcome; 5] = [Outcome::Allowed, Outcome::Limited, Outcome::Never, Outcome::Banned, Outcome::Full];
 const CHARGED: u8 = 8;

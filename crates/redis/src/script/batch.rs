@@ -186,10 +186,10 @@ fn put(bytes: &mut Vec<u8>, doubles: &[f64]) {
 
 #[cfg(test)]
 mod tests {
-    use catraca_core::{Charge, Name, Quota};
+    use catraca_core::{Charge, Name, Quota, Refusals};
 
     use super::*;
-    use crate::{keys::Keys, script::Refusals};
+    use crate::keys::Keys;
 
     /// So replicas whose clocks differ cannot disagree.
     #[test]

@@ -7,6 +7,9 @@
 -- The shortcuts below settle those with no function or table of their own, which is most of their speed, and leave
 -- every other case to the steps. One that admits a charge answers with what it wrote, which starts with a 0 byte.
 
+-- A plain value of 0, 0 and 1: nothing used, long ago, under a count that may be divided by.
+local NEW_KEY = '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\240\63'
+
 -- The keys only give the table its size, since growing one is slow.
 local reply, size, steps = {pack('<d', now), unpack(KEYS)}, 1, nil
 
@@ -17,47 +20,57 @@ while cursor < #program do
 
   if not needs_steps then
     local kind, refuses, period, grain, count, cost, room = read('<BBddddd', ARGV[index])
-    if kind < 2 then
-      local is_gcra = kind == 1
+    if kind == 1 then
+      -- GCRA in its short form, under the count of its last charge.
       for slot = first_slot, last_slot do
-        local value, answer, rested_at, rests_at = values[slot], false, nil, nil
+        local value, answer = values[slot], false
         if not value or #value == 25 then
-          local time, used, rate = 0, 0, count
-          if value then time, used, rate = read('<xddd', value) end
-          if is_gcra then
-            -- The short form, under the count of its last charge.
-            if rate == count and time <= now then
-              local level = used - (now - time) * count
-              if level < 0 then level = 0 end
-              if level <= room then
-                level = level + cost
-                answer, rested_at, rests_at = pack('<xddd', now, level, count), time + used / count, now + level / count
-              elseif refuses == 1 then
-                answer = '\1' .. value
+          local at, before, rate = read('<xddd', value or NEW_KEY)
+          local level = before - (now - at) * rate
+          if level < 0 then level = 0 end
+          if at <= now and (rate == count or level == 0) then
+            if level <= room then
+              level = level + cost
+              answer = pack('<xddd', now, level, count)
+              local rests_at = now + level / count
+              if rests_at - rests_at % grain <= at + before / rate and not manual then
+                call('SETRANGE', KEYS[slot], '0', answer)
+              else
+                call('SET', KEYS[slot], answer, 'PX', lifetime(rests_at, grain))
               end
-            end
-          elseif used <= rate then
-            -- A fixed window with no debt.
-            rested_at = time
-            if time <= now then time, used = now - now % period + period, 0 end
-            if used <= room then
-              answer, rests_at = pack('<xddd', time, used + cost, count), time
+              values[slot] = answer
             elseif refuses == 1 then
               answer = '\1' .. value
             end
           end
         end
-        if rests_at then
-          if rests_at - rests_at % grain <= rested_at and not manual then
-            call('SETRANGE', KEYS[slot], '0', answer)
-          else
-            call('SET', KEYS[slot], answer, 'PX', lifetime(rests_at, grain))
+        reply[base + slot] = answer
+        if not answer then needs_steps = true end
+      end
+    elseif kind == 0 then
+      -- A fixed window with no debt.
+      for slot = first_slot, last_slot do
+        local value, answer = values[slot], false
+        if not value or #value == 25 then
+          local ends, used, rate = read('<xddd', value or NEW_KEY)
+          if used <= rate then
+            local is_new = ends <= now
+            if is_new then ends, used = now - now % period + period, 0 end
+            if used <= room then
+              answer = pack('<xddd', ends, used + cost, count)
+              if is_new or manual then
+                call('SET', KEYS[slot], answer, 'PX', lifetime(ends, grain))
+              else
+                call('SETRANGE', KEYS[slot], '0', answer)
+              end
+              values[slot] = answer
+            elseif refuses == 1 then
+              answer = '\1' .. value
+            end
           end
-          values[slot] = answer
-        elseif not answer then
-          needs_steps = true
         end
         reply[base + slot] = answer
+        if not answer then needs_steps = true end
       end
     else
       -- A log of plain hits, of four bytes each, that has room for another. log.lua describes it.
@@ -89,17 +102,21 @@ while cursor < #program do
             end
           end
         end
-        reply[base + slot], needs_steps = answer, needs_steps or not answer
+        reply[base + slot] = answer
+        if not answer then needs_steps = true end
       end
     end
   end
 
-  if needs_steps then steps = steps or load_steps(program, now, manual, fetched, values, printed, digits, lifetime) end
+  if needs_steps and not steps then
+    steps = load_steps(KEYS, program, now, manual, fetched, values, printed, digits, lifetime)
+  end
   if operation > 0 then
     size = size + 1
     reply[size], cursor = steps.run(operation, index, first_slot, cursor)
   else
     size = base + last_slot
+    -- A run names each key once, so their order does not matter.
     for slot = first_slot, needs_steps and last_slot or 0 do
       reply[base + slot] = reply[base + slot] or steps.decide_one(index, slot)
     end

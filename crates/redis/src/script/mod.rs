@@ -8,12 +8,12 @@ use std::sync::LazyLock;
 
 pub(crate) use answer::{Answer, Reply};
 pub(crate) use batch::command;
-pub(crate) use request::{Operation, Refusals, Request};
+pub(crate) use request::{Operation, Request};
 
 const SOURCE: &str = concat!(
     include_str!("prelude.lua"),
     // Arguments, because each variable that a function captures is an allocation in every call.
-    "local function load_steps(program, now, manual, fetched, values, printed, digits, lifetime)\n",
+    "local function load_steps(KEYS, program, now, manual, fetched, values, printed, digits, lifetime)\n",
     include_str!("words.lua"),
     include_str!("window.lua"),
     include_str!("gcra.lua"),

@@ -1,5 +1,5 @@
 use ahash::AHashMap;
-use catraca_core::{Amendment, Ban, Booking, Charge, Mode, Quota, Verdict};
+use catraca_core::{Amendment, Ban, Booking, Charge, Mode, Quota, Refusals};
 use smallvec::SmallVec;
 
 use crate::keys::{Key, Keys};
@@ -60,24 +60,5 @@ impl Request {
     /// A request that runs the script and touches no key.
     pub(crate) fn probe() -> Self {
         Self { operation: Operation::Decide(Mode::Peek, Refusals::default()), charges: SmallVec::new() }
-    }
-}
-
-/// Who has refused. An enforcing charge heeds only its own kind; a shadow heeds everybody.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Refusals {
-    pub(crate) enforced: bool,
-    pub(crate) any: bool,
-}
-
-impl Refusals {
-    /// These, and the refusals among `verdicts`.
-    pub(crate) fn and(self, charges: &[Charge<'_>], verdicts: &[Verdict]) -> Self {
-        let refused = charges.iter().zip(verdicts).filter(|(_, verdict)| !verdict.outcome.is_allowed());
-        refused.fold(self, |so_far, (charge, _)| Self { enforced: so_far.enforced || !charge.shadow, any: true })
-    }
-
-    pub(crate) fn stop(self, charge: &Charge<'_>) -> bool {
-        if charge.shadow { self.any } else { self.enforced }
     }
 }

@@ -1,4 +1,4 @@
-local call, pack, read, KEYS = redis.call, struct.pack, struct.unpack, _G.KEYS
+local call, pack, read = redis.call, struct.pack, struct.unpack
 local byte, sub, floor = string.byte, string.sub, math.floor
 
 local WINDOW, GCRA, LOG = 0, 1, 2

@@ -1,6 +1,9 @@
 //! Replicas and callers that share one Redis.
 
+use std::collections::HashMap;
 use std::process::{Command, Stdio};
+use std::task::{Context, Waker};
+use std::time::Duration;
 
 use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Quota, SECOND, State};
 use catraca_store::{ManualClock, Store};
@@ -111,21 +114,38 @@ async fn the_most_limits_in_a_request_pass_and_one_more_is_an_error() {
 
 #[tokio::test]
 #[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
-async fn replicas_never_book_the_same_slot() {
-    let (server, clock) = (Server::start(), ManualClock::new());
-    for quota in of_each_algorithm("250/min") {
-        let replica = |_| {
-            let store = patient(&server.url()).clock(&clock).build().unwrap();
-            async move { store.book(&Charge { cost: 210, ..charge("k", quota) }, SPLIT).await.unwrap().unwrap().runs }
-        };
-        let runs = (0..5).map(replica).collect::<JoinSet<_>>().join_all().await.concat();
-        let whole =
-            State::new(quota.algorithm()).book(&Charge { cost: 1050, ..charge("k", quota) }, SPLIT, clock.now());
-        for run in whole.unwrap().runs {
-            assert_eq!(
-                runs.iter().filter(|part| part.start == run.start).map(|part| part.count).sum::<u64>(),
-                run.count
-            );
+async fn a_batch_equals_its_requests_one_by_one() {
+    let (server, clock, mut rng) = (Server::start(), ManualClock::new(), fastrand::Rng::with_seed(1));
+    let store = patient(&server.url()).clock(&clock).build().unwrap();
+    let (keys, mut states) = (Vec::from_iter((0..12).map(|key| key.to_string())), HashMap::new());
+    for round in 0..100 {
+        clock.advance(Duration::from_millis(rng.u64(..700)));
+        // Stretches of neighbours, some of which come again, are paused or change their limit.
+        let (mut calls, mut expected) = (Vec::new(), Vec::new());
+        for _ in 0..4 {
+            let quota = of_each_algorithm(["4/s", "4/s", "6/s"][rng.usize(..3)])[rng.usize(..3)];
+            for key in &keys[rng.usize(..keys.len())..] {
+                let (store, charge, is_pause) = (&store, charge(key, quota), rng.u8(..20) == 0);
+                let state = states.entry((key, quota.algorithm())).or_insert_with(|| State::new(quota.algorithm()));
+                let pause = is_pause.then_some(Amendment::Pause(100_000));
+                pause.inspect(|pause| state.amend(&charge, *pause, clock.now()));
+                expected.push((!is_pause).then(|| state.decide(&charge, Mode::AllOrNothing, clock.now())));
+                calls.push(Box::pin(async move {
+                    match pause {
+                        Some(pause) => store.amend(&charge, pause).await.map(|()| None),
+                        None => check(store, charge).await.map(Some),
+                    }
+                }));
+            }
+        }
+        // A write of its own voids the refusals that the store remembers, so every call goes to Redis, in order.
+        for (key, algorithm) in states.keys() {
+            let quota = Quota::parse(*algorithm, "4/s").unwrap();
+            store.amend(&charge(key, quota), Amendment::Pause(0)).await.unwrap();
+        }
+        assert!(calls.iter_mut().all(|call| call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending()));
+        for (call, expected) in calls.into_iter().zip(expected) {
+            assert_eq!(call.await.unwrap(), expected, "round {round}");
         }
     }
 }
