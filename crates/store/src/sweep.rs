@@ -12,6 +12,8 @@ pub(crate) const SAMPLE: usize = 32;
 const SAMPLES_PER_CALL: usize = 32;
 /// The ticks from a sample that found little to the next.
 const PAUSE: u64 = 1000;
+/// The same from one that found next to nothing.
+const LONG_PAUSE: u64 = 16 * PAUSE;
 /// How much of a quiet spell is made up for afterwards.
 const CATCH_UP: u64 = 256 * PAUSE;
 
@@ -24,7 +26,8 @@ pub(crate) struct Sample {
     pub(crate) finished_shard: bool,
 }
 
-/// Paces a store's sweeping: one sample a millisecond, and no pause while a quarter of what it sees has expired.
+/// Paces a store's sweeping: no pause while a quarter of what it sees has expired, else one sample a millisecond, or
+/// fewer while under a sixteenth has.
 #[derive(Default)]
 pub(crate) struct Sweeper {
     due: AtomicU64,
@@ -44,14 +47,16 @@ impl Sweeper {
             return;
         }
         let mut shard = self.shard.load(Relaxed) as usize;
-        let (mut samples, mut empty, mut productive) = (0, 0, true);
-        while productive && samples < SAMPLES_PER_CALL {
+        let (mut samples, mut empty, mut pause) = (0, 0, 0);
+        while pause == 0 && samples < SAMPLES_PER_CALL {
             let Sample { seen, removed, finished_shard } = sample(shard);
             shard = (shard + usize::from(finished_shard)) & (shards - 1);
             *(if seen == 0 { &mut empty } else { &mut samples }) += 1;
-            productive = removed * 4 >= seen && empty <= shards.max(SAMPLES_PER_CALL);
+            if removed * 4 < seen || empty > shards.max(SAMPLES_PER_CALL) {
+                pause = if removed * 16 < seen { LONG_PAUSE } else { PAUSE };
+            }
         }
         self.shard.store(shard as u64, Relaxed);
-        self.due.store(due.max(now.saturating_sub(CATCH_UP)) + if productive { 0 } else { PAUSE }, Relaxed);
+        self.due.store(due.max(now.saturating_sub(CATCH_UP)) + pause, Relaxed);
     }
 }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use catraca_policy::Peer;
 use jiff::Timestamp;
+use memchr::{memchr, memchr_iter, memchr2, memrchr};
 
 use super::record::{Record, parse_peer};
 
@@ -29,18 +30,18 @@ impl AccessLog {
             (between, request, rest) = next_quoted(rest).ok_or(SHAPE)?;
             before = &line[..before.len() + 2 + between.len()];
         }
-        let (who, time) =
-            before.trim_end().strip_suffix(']').and_then(|before| before.rsplit_once('[')).ok_or(SHAPE)?;
+        let before = before.trim_ascii_end().strip_suffix(']').ok_or(SHAPE)?;
+        let (who, time) = before.split_at(memrchr(b'[', before.as_bytes()).ok_or(SHAPE)?);
         let (peer, user) =
             client(who).ok_or("the line does not start with an address; log addresses, not host names")?;
-        let at_us = self.time(time)?;
+        let at_us = self.time(&time[1..])?;
 
-        let mut words = request.split_ascii_whitespace();
-        let (Some(method), Some(target)) = (words.next(), words.next()) else { return Ok(None) };
-        if !method.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') {
+        let (method, after) = next_word(request);
+        let (target, _) = next_word(after);
+        if target.is_empty() || !method.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') {
             return Ok(None);
         }
-        let status = rest.split_ascii_whitespace().next().and_then(|status| status.parse().ok());
+        let status = next_word(rest).0.parse().ok();
         let mut headers = Vec::new();
         for name in HEADERS {
             let Some((_, value, after)) = next_quoted(rest) else { break };
@@ -91,12 +92,12 @@ fn client(who: &str) -> Option<(Peer, Option<&str>)> {
 
 fn next_word(text: &str) -> (&str, &str) {
     let text = text.trim_ascii_start();
-    text.split_at(text.bytes().position(|byte| byte.is_ascii_whitespace()).unwrap_or(text.len()))
+    text.split_at(memchr2(b' ', b'\t', text.as_bytes()).unwrap_or(text.len()))
 }
 
 /// The server wrote a raw byte as `\xNN`, which reads the same as `%NN`. Apache also writes `\"` and `\\`.
 fn unescape(target: &str) -> Cow<'_, str> {
-    if !target.contains('\\') {
+    if memchr(b'\\', target.as_bytes()).is_none() {
         return target.into();
     }
     target.replace(r"\\", "%5C").replace(r#"\""#, "%22").replace(r"\x", "%").into()
@@ -112,5 +113,5 @@ fn next_quoted(text: &str) -> Option<(&str, &str, &str)> {
 
 fn unescaped_quote(text: &str) -> Option<usize> {
     let backslashes_before = |at: usize| text[..at].bytes().rev().take_while(|&byte| byte == b'\\').count();
-    text.match_indices('"').map(|(at, _)| at).find(|&at| backslashes_before(at) % 2 == 0)
+    memchr_iter(b'"', text.as_bytes()).find(|&at| backslashes_before(at) % 2 == 0)
 }

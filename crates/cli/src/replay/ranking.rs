@@ -6,13 +6,13 @@ const CAPACITY: usize = 28_000;
 /// Finds the most frequent items of a stream in fixed memory, by the Misra-Gries method.
 pub(super) struct Ranking<T> {
     /// The times seen since the item came in, and its weight, which every purge lowers.
-    counts: HashMap<T, (u64, u64)>,
+    counts: HashMap<T, (u64, u64), ahash::RandomState>,
     pub(super) is_exact: bool,
 }
 
 impl<T: Eq + Hash + Clone> Ranking<T> {
     pub(super) fn new() -> Self {
-        Self { counts: HashMap::new(), is_exact: true }
+        Self { counts: HashMap::default(), is_exact: true }
     }
 
     pub(super) fn add(&mut self, item: T) {

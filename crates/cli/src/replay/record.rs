@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 
 use catraca_policy::{Peer, Request};
+use memchr::memchr;
 
 pub(super) type Pairs<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
 
@@ -31,7 +32,7 @@ impl Record<'_> {
 
 /// The path and query that a server takes from a request's target, which may be a whole URL.
 pub(crate) fn origin_form(target: &str) -> &str {
-    let target = target.split('#').next().unwrap_or(target);
+    let target = memchr(b'#', target.as_bytes()).map_or(target, |fragment| &target[..fragment]);
     if target.starts_with('/') {
         return target;
     }

@@ -10,6 +10,7 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use catraca_core::MAX_TIME;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use memchr::memchr;
 
 use super::access_log::AccessLog;
 use super::json;
@@ -68,7 +69,7 @@ impl Trace {
             let line = std::str::from_utf8(&bytes).map(|line| line.trim_start_matches('\u{feff}').trim_ascii());
             let record = match line {
                 Ok("") => continue,
-                Ok(line) if line.contains('\r') => {
+                Ok(line) if memchr(b'\r', line.as_bytes()).is_some() => {
                     Err("lines end in a bare CR; save the file with LF or CRLF".to_owned())
                 }
                 Ok(line) if line.starts_with('{') => {
