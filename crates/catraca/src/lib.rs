@@ -49,8 +49,8 @@ pub use self::tower::{Body, GateService, ResponseFuture};
 #[cfg(feature = "policy")]
 pub mod policy {
     pub use catraca_policy::{
-        Amount, BanSpec, BlockSpec, ClientIpSpec, ExemptSpec, Explanation, FieldSpec, LimitSpec, Payload, PolicySpec,
-        Position, Problem, RequestView, ResponseSpec, RetrySpec, Rule, RuleSpec,
+        Amount, BanSpec, BlockSpec, Claim, ClientIpSpec, ExemptSpec, Explanation, FieldSpec, LimitSpec, Payload,
+        PolicySpec, Position, Problem, RequestView, ResponseSpec, RetrySpec, Rule, RuleSpec,
     };
 }
 

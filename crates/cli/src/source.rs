@@ -1,8 +1,9 @@
-//! The arguments that name a policy.
+//! The arguments that name a policy or a store.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use catraca::{Policy, PolicyError};
+use catraca::{Policy, PolicyError, RedisStore, RedisStoreBuilder};
 use clap::Args;
 
 #[derive(Args)]
@@ -39,4 +40,9 @@ impl FileOrPreset {
     pub(crate) fn load(&self) -> Result<Policy, PolicyError> {
         self.file.as_ref().map_or_else(|| self.source.load(), Policy::from_file)
     }
+}
+
+/// Nobody's request is waiting, so Redis gets longer than a server would give it.
+pub(crate) fn redis(url: &str) -> RedisStoreBuilder {
+    RedisStore::builder(url).deadline(Duration::from_secs(5))
 }

@@ -1,15 +1,11 @@
 use std::io::Write;
-use std::time::Duration;
 
-use catraca::{Counter, Gate, RedisStore};
+use catraca::{Counter, Gate};
 use clap::Args;
 use futures_lite::future::block_on;
 
-use crate::source::Source;
+use crate::source::{Source, redis};
 use crate::table::write_table;
-
-/// Nobody's request is waiting, so Redis gets longer than a server would give it.
-pub(crate) const REDIS_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 pub(crate) struct Client {
@@ -39,7 +35,7 @@ pub(crate) struct Client {
 impl Client {
     fn counter(&self) -> anyhow::Result<Counter> {
         let policy = self.source.load()?;
-        let mut store = RedisStore::builder(&self.store).deadline(REDIS_DEADLINE);
+        let mut store = redis(&self.store);
         if let Some(prefix) = &self.prefix {
             store = store.prefix(prefix);
         }

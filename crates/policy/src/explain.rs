@@ -23,7 +23,7 @@ pub struct Explanation {
 }
 
 impl Policy {
-    /// Goes through a request as [`plan`](Self::plan) does, and keeps the reasons.
+    /// Goes through a request as a gate does, and keeps the reasons.
     pub fn explain(&self, request: &impl RequestView) -> Explanation {
         let policy = &*self.0;
         let found = policy.clients.find(request);

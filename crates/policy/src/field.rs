@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use crate::body::FieldName;
 use crate::bounds::{MAX_NAME_BYTES, MAX_NESTING};
 use crate::findings::{Findings, Place};
-use crate::problem::{quoted, suggest};
+use crate::problem::{did_you_mean, quoted};
 use crate::spec::FieldSpec;
 use crate::value::Normalizer;
 use crate::words;
@@ -136,10 +136,9 @@ impl Fields {
             return Ok(id);
         }
         if !text.contains(':') && !text.eq_ignore_ascii_case("ip") {
-            let mend = match suggest(text, self.named.keys().map(String::as_str)) {
-                near if near.ends_with('?') => near,
-                _ => format!("define it under [fields], or write a source such as {}", quoted(&format!("attr:{text}"))),
-            };
+            let mend = did_you_mean(text, self.named.keys().map(String::as_str)).unwrap_or_else(|| {
+                format!("define it under [fields], or write a source such as {}", quoted(&format!("attr:{text}")))
+            });
             return Err(format!("there is no field {}; {mend}", quoted(text)));
         }
         let source = Source::parse(text)?;

@@ -4,13 +4,12 @@
 //! A policy does no I/O but loading. It turns a request into claims, and the store's verdicts into a response.
 //!
 //! ```
-//! use catraca_policy::{Claims, Policy, Request, Scope};
+//! use catraca_policy::{Policy, Request};
 //!
 //! let policy = Policy::preset("smsbat")?;
 //! let request = Request::new("POST", "/bat/messagelist").with_attr("account", "acme");
-//! let mut claims = Claims::new();
-//! policy.plan(&request, Scope::default(), &mut claims).expect("nothing is wrong with the request");
-//! assert_eq!(claims.iter().map(|claim| claim.quota.to_string()).collect::<Vec<_>>(), ["100/s", "150/s"]);
+//! let claims = policy.explain(&request).rules.into_iter().flatten().flatten();
+//! assert_eq!(claims.map(|claim| claim.quota.to_string()).collect::<Vec<_>>(), ["100/s", "150/s"]);
 //! # Ok::<(), catraca_policy::PolicyError>(())
 //! ```
 #![forbid(unsafe_code)]
@@ -52,20 +51,26 @@ mod trie;
 mod value;
 mod words;
 
-pub use client::parse_address;
 pub use explain::Explanation;
-pub use field::FieldId;
-pub use overrides::{Overrides, Subject};
-pub use plan::{Claim, Claims, Halt, Rejection, Scope};
+pub use overrides::Subject;
+pub use plan::Claim;
 pub use policy::Policy;
 pub use problem::{PolicyError, Position, Problem};
 pub use request::{Payload, Peer, Request, RequestView};
-pub use retry::{ResponseView, RetryProfile, RetryStep};
 pub use rule::Rule;
-pub use ruling::{Gauge, Refusal, Ruling};
-pub use selection::Selection;
 pub use spec::{
     Amount, BanSpec, BlockSpec, ClientIpSpec, ExemptSpec, FieldSpec, LimitSpec, PolicySpec, ResponseSpec, RetrySpec,
     RuleSpec,
 };
-pub use template::HeaderText;
+// For the catraca crate and its command. These may change in any release.
+#[doc(hidden)]
+pub use {
+    client::parse_address,
+    field::FieldId,
+    overrides::Overrides,
+    plan::{Claims, Halt, Rejection, Scope},
+    retry::{ResponseView, RetryProfile, RetryStep},
+    ruling::{Gauge, Refusal, Ruling},
+    selection::Selection,
+    template::HeaderText,
+};

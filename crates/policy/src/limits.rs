@@ -6,7 +6,7 @@ use std::time::Duration;
 use catraca_core::{Algorithm, KeyBuf, Quota};
 
 use crate::overrides::Overrides;
-use crate::problem::{quoted, suggest};
+use crate::problem::{no_such_rule, quoted};
 use crate::rule::Rule;
 use crate::spec::{Amount, LimitSpec};
 
@@ -37,7 +37,7 @@ impl Multiple {
         let of_burst = || rules.get(name.strip_suffix(" burst")?.trim()).map(|&rule| (rule, true));
         Some(match of_count.or_else(of_burst) {
             Some((rule, of_burst)) => Ok(Self { thousandths: digits, rule, of_burst }),
-            None => Err(format!("there is no rule {}; {}", quoted(name), suggest(name, rules.keys().copied()))),
+            None => Err(no_such_rule(name, rules.keys().copied())),
         })
     }
 

@@ -17,7 +17,7 @@ use crate::load;
 use crate::matching::Matches;
 use crate::overrides::Overrides;
 use crate::plan::{Claim, Claims, Halt, Scope};
-use crate::problem::{PolicyError, quoted, suggest};
+use crate::problem::{PolicyError, no_such_rule, quoted, suggest};
 use crate::request::RequestView;
 use crate::retry::RetryProfile;
 use crate::rule::Rule;
@@ -48,10 +48,7 @@ impl Policy {
     }
 
     /// Checks a policy that was built in code.
-    pub fn from_spec(mut spec: PolicySpec) -> Result<Self, PolicyError> {
-        if spec.extends.is_some() {
-            spec = load::extend(toml::Table::try_from(spec).map_err(|error| error.to_string())?)?;
-        }
+    pub fn from_spec(spec: PolicySpec) -> Result<Self, PolicyError> {
         Self::compile(spec, None, Environment::of_process)
     }
 
@@ -66,10 +63,13 @@ impl Policy {
     }
 
     fn compile(
-        spec: PolicySpec,
+        mut spec: PolicySpec,
         origin: Option<Arc<Origin>>,
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, PolicyError> {
+        if spec.extends.is_some() {
+            spec = load::extend(toml::Table::try_from(spec).map_err(|error| error.to_string())?)?;
+        }
         let environment = Environment::capture(&spec, lookup);
         Ok(Self(Arc::new(Compiled::new(spec, origin, environment)?)))
     }
@@ -111,9 +111,15 @@ impl Policy {
     pub fn is_enabled(&self) -> bool {
         self.0.is_enabled
     }
+
+    /// A key of a rule, for a log or a report. Values that may be credentials appear as their SHA-256.
+    pub fn show_key(&self, rule: usize, key: &KeyBuf) -> String {
+        self.0.key_shape(&self.rules()[rule]).show(key.as_key())
+    }
 }
 
-/// What a gate, or a client that paces itself, is built from.
+/// What the catraca crate builds its gate and its client from. It may change in any release.
+#[doc(hidden)]
 impl Policy {
     /// What a refusal leaves charged.
     #[inline]
@@ -141,8 +147,7 @@ impl Policy {
 
     /// The index of the rule with this name.
     pub fn find_rule(&self, name: &str) -> Result<usize, PolicyError> {
-        let names = self.rules().iter().map(Rule::name);
-        let unknown = || format!("there is no rule {}; {}", quoted(name), suggest(name, names)).into();
+        let unknown = || no_such_rule(name, self.rules().iter().map(Rule::name)).into();
         self.0.rule_index.get(name).copied().ok_or_else(unknown)
     }
 
@@ -232,11 +237,6 @@ impl Policy {
     #[inline]
     pub fn advertises(&self) -> bool {
         !self.0.responses.headers.is_empty()
-    }
-
-    /// A key of a rule, for a log or a report. Values that may be credentials appear as their SHA-256.
-    pub fn show_key(&self, rule: usize, key: &KeyBuf) -> String {
-        self.0.key_shape(&self.rules()[rule]).show(key.as_key())
     }
 
     /// The key of a rule for these values, one for each part. A secret may be given as `sha256:` and its digest, and

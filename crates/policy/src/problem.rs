@@ -1,5 +1,6 @@
 //! What is wrong with a policy, and where.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 
@@ -96,15 +97,23 @@ pub(crate) fn quoted(text: &str) -> String {
 
 /// The mend for a word that is not one of `known`.
 pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known = BTreeSet::from_iter(known);
+    did_you_mean(word, known.iter().copied()).unwrap_or_else(|| match Vec::from_iter(known.into_iter().take(30)) {
+        some if some.is_empty() => "there are none".to_owned(),
+        some => format!("use one of: {}", some.join(", ")),
+    })
+}
+
+/// The mend for a word that is close to one of `known`.
+pub(crate) fn did_you_mean<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
     const MAX_COMPARED: usize = 1000;
-    let word: String = word.chars().take(80).flat_map(char::to_lowercase).collect();
-    let mut known: Vec<&str> = known.into_iter().collect();
-    known.sort_unstable();
-    known.dedup();
-    let scored = known.iter().take(MAX_COMPARED).map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((score, name)) if score > 0.8 => format!("did you mean {}?", quoted(name)),
-        Some(_) => format!("use one of: {}", known[..known.len().min(30)].join(", ")),
-        None => "there are none".to_owned(),
-    }
+    let word = format!("{word:.80}").to_lowercase();
+    let scored = known.take(MAX_COMPARED).map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
+    let (score, name) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (score > 0.8).then(|| format!("did you mean {}?", quoted(name)))
+}
+
+/// The error for a name that no rule has.
+pub(crate) fn no_such_rule<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    format!("there is no rule {}; {}", quoted(name), suggest(name, known))
 }

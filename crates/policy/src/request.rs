@@ -29,7 +29,7 @@ impl From<SocketAddr> for Peer {
 /// How much of a request's body is at hand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Payload<'a> {
-    /// Not read yet. If a rule needs it, planning stops with [`Halt::NeedsBody`](crate::Halt::NeedsBody).
+    /// Not read yet. If a rule needs it, a layer reads it, and `Gate::decide` answers 400.
     Unread,
     /// All of it, which may be nothing.
     Complete(&'a [u8]),

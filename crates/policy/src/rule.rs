@@ -13,7 +13,7 @@ use crate::field::{FieldId, Fields, Source};
 use crate::findings::{Findings, Place};
 use crate::key::KeyShape;
 use crate::limits::{Burst, Contracts, Custom, Limits, Rate};
-use crate::problem::{quoted, suggest};
+use crate::problem::{no_such_rule, quoted};
 use crate::retry::RetryProfile;
 use crate::route::Route;
 use crate::spec::{Amount, BanSpec, LimitSpec, PolicySpec, RuleSpec};
@@ -91,7 +91,11 @@ impl Rule {
     pub fn failure_mode(&self) -> FailureMode {
         self.failure_mode
     }
+}
 
+/// What the catraca crate builds its gate and its client from. It may change in any release.
+#[doc(hidden)]
+impl Rule {
     /// How it bans a key that exceeds the limit, if it does.
     #[inline]
     pub fn ban(&self) -> Option<&Ban> {
@@ -193,9 +197,7 @@ impl RuleReader<'_, '_> {
             }),
             except: findings.each(place.key("except"), &spec.except, |text| Route::parse(text, self.prefix)),
             except_routes_of: findings.each(place.key("except_routes_of"), &spec.except_routes_of, |other| {
-                let unknown =
-                    || format!("there is no rule {}; {}", quoted(other), suggest(other, self.names.keys().copied()));
-                self.names.get(other.trim()).copied().ok_or_else(unknown)
+                self.names.get(other.trim()).copied().ok_or_else(|| no_such_rule(other, self.names.keys().copied()))
             }),
             is_keyed_by_address: matches!(key[..], [only] if self.fields[only].is_address()),
             reads_attrs: conditions.iter().any(|condition| self.fields[condition.field].reads_attr)

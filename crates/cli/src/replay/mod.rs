@@ -15,15 +15,14 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, bail, ensure};
 use catraca::policy::Rule;
-use catraca::{Gate, GateDecision, ManualClock, MemoryStore, RedisStore, Request, ShardedStore, StoreConfig};
+use catraca::{Gate, GateDecision, ManualClock, MemoryStore, Request, ShardedStore, StoreConfig};
 use clap::Args;
 use futures_lite::future::block_on;
 
 pub(crate) use self::record::{origin_form, parse_peer};
 use self::summary::Summary;
 use self::trace::Trace;
-use crate::source::Source;
-use crate::usage::REDIS_DEADLINE;
+use crate::source::{Source, redis};
 
 const GATE: &str = "replay";
 
@@ -55,9 +54,8 @@ impl Replay {
             "memory" => Gate::with_store(GATE, policy, MemoryStore::with_config(config)),
             url if url.contains("://") => {
                 let nanos = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-                let store =
-                    RedisStore::builder(&self.store).prefix(format!("catraca-replay-{}-{nanos}", std::process::id()));
-                let store = store.clock(clock.clone()).deadline(REDIS_DEADLINE).build()?;
+                let store = redis(&self.store).prefix(format!("catraca-replay-{}-{nanos}", std::process::id()));
+                let store = store.clock(clock.clone()).build()?;
                 block_on(store.ready())?;
                 let played = self.play(&Gate::with_store(GATE, policy, store.clone()), &clock, trace, out);
                 let cleared = block_on(store.clear()).context("the replay's keys stay in Redis until they expire");

@@ -74,6 +74,12 @@ fn an_extension_changes_only_what_it_names() {
 }
 
 #[test]
+fn an_edit_can_extend_a_preset() {
+    let policy: Policy = format!("{}limit = '1/s'", crate::RULE).parse().unwrap();
+    assert_eq!(policy.edit(|spec| spec.extends = Some("chatwoot".into())).unwrap().rules().len(), 25);
+}
+
+#[test]
 fn an_edit_keeps_the_environment_that_was_read() {
     let policy = Policy::preset("chatwoot").unwrap().with_env(|name| (name == "RACK_ATTACK_LIMIT").then(|| "7".into()));
     assert_eq!(
