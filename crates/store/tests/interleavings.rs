@@ -25,6 +25,9 @@ mod sync {
     pub(crate) use shuttle::sync::atomic::{AtomicU64, fence};
     pub(crate) use shuttle::thread::yield_now;
 
+    /// Readers outlive a run, which shuttle's atomics cannot. loom checks them.
+    pub(crate) type ReaderWord = std::sync::atomic::AtomicU64;
+
     pub(crate) fn spin_loop() {}
 
     pub(crate) struct Mutex<T>(shuttle::sync::Mutex<T>);

@@ -50,7 +50,7 @@ struct Inner {
     fingerprinter: Fingerprinter,
     sweeper: Sweeper,
     /// Apart from `shards`, whose locks are written to, so that readers keep these lines in their caches.
-    tables: [Published<Table>; MAX_SHARDS],
+    tables: Published<Table, MAX_SHARDS>,
     shards: Box<[Mutex<Shard>]>,
     /// The size past which no table grows. Equal tables fill at the same pace.
     max_buckets: usize,
@@ -61,7 +61,7 @@ struct Inner {
 impl Inner {
     #[inline(always)]
     fn table<'a>(&'a self, id: &Fingerprint, pin: &'a Pin) -> Option<&'a Table> {
-        self.tables[usize::from(id.shard) % MAX_SHARDS].load(pin)
+        self.tables.load(id.shard.into(), pin)
     }
 }
 
@@ -82,7 +82,7 @@ impl ShardedStore {
             clock: config.clock,
             fingerprinter: Fingerprinter::new(shards),
             sweeper: Sweeper::default(),
-            tables: std::array::from_fn(|_| Published::new()),
+            tables: Published::new(),
             shards: (0..shards).map(|_| Mutex::new(Shard::default())).collect(),
             // An eighth is left for boxes, so that tables full of plain keys do not shut out logs and bans.
             max_buckets: budget.limit() / 8 * 7 / shards / Table::BUCKET_BYTES,

@@ -24,7 +24,7 @@ impl Inner {
         for charge in charges {
             let id = self.fingerprinter.of(charge);
             let Some(table) = self.table(&id, &pin) else { return false };
-            table.bucket(table.home(id.word)).prefetch();
+            table.fetch(table.home(id.word));
             ids.push(id);
         }
         let now = self.now_after_sweeping();

@@ -33,14 +33,15 @@ impl Inner {
         let mut raced = false;
         if let Some(table) = self.table(&id, &pin) {
             let home = table.home(id.word);
-            let bucket = table.bucket(home);
-            bucket.prefetch();
+            let bucket = table.fetch(home);
             let now = self.clock.now();
-            let mut slot = bucket.guess(id.word);
-            if slot.word() != id.word {
-                slot = table.bucket(table.after(home)).guess(id.word);
-            }
-            if !self.sweeper.is_due(now) {
+            let slot = bucket.find(id.word).or_else(
+                #[inline(always)]
+                || table.bucket(table.after(home)).find(id.word),
+            );
+            if let Some(slot) = slot
+                && !self.sweeper.is_due(now)
+            {
                 match self.attempt(slot, &id, lane, charge, mode, now) {
                     Ok(answer) => return answer,
                     Err(missed) => raced = matches!(missed, Missed::Raced),

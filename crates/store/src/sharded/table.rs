@@ -9,8 +9,6 @@
 
 use std::hint::select_unpredictable;
 
-use smallvec::SmallVec;
-
 use super::raw::{Contents, Slot, SlotGuard, Snapshot, prefetch};
 use crate::fingerprint::Fingerprint;
 use crate::step::Entry;
@@ -20,10 +18,10 @@ pub(super) type Guard<'a> = SlotGuard<'a, Entry>;
 const SLOTS: usize = 4;
 const PAGE: usize = 128;
 
-/// One cache line, which for a small table includes the list of pages.
-#[repr(align(64))]
 pub(super) struct Table {
-    pages: SmallVec<[Box<[Bucket]>; 3]>,
+    /// All the buckets of a table that needs one page, which saves its readers a step. Otherwise empty.
+    only_page: Box<[Bucket]>,
+    pages: Box<[Box<[Bucket]>]>,
     buckets: usize,
 }
 
@@ -32,16 +30,15 @@ pub(super) struct Bucket([Slot<Entry>; SLOTS]);
 
 impl Bucket {
     #[inline(always)]
-    pub(super) fn prefetch(&self) {
+    fn prefetch(&self) {
         prefetch(&self.0[0]);
         prefetch(&self.0[2]);
     }
 
-    /// The slot whose key starts with `word` if there is one, else any.
+    /// The slot whose key starts with `word`.
     #[inline(always)]
-    pub(super) fn guess(&self, word: u64) -> &Slot<Entry> {
-        let [first, others @ ..] = &self.0;
-        others.iter().fold(first, |best, slot| select_unpredictable(slot.word() == word, slot, best))
+    pub(super) fn find(&self, word: u64) -> Option<&Slot<Entry>> {
+        self.0.iter().fold(None, |found, slot| select_unpredictable(slot.word() == word, Some(slot), found))
     }
 
     #[inline]
@@ -51,7 +48,7 @@ impl Bucket {
 
     #[inline]
     fn free_slot(&self) -> Option<&Slot<Entry>> {
-        Some(self.guess(0)).filter(|slot| slot.word() == 0)
+        self.find(0)
     }
 }
 
@@ -59,9 +56,14 @@ impl Table {
     pub(super) const BUCKET_BYTES: usize = size_of::<Bucket>() + 2;
 
     pub(super) fn new(buckets: usize) -> Self {
-        let page =
-            |start| (start..buckets.min(start + PAGE)).map(|_| Bucket([(); SLOTS].map(|()| Slot::empty()))).collect();
-        Self { pages: (0..buckets).step_by(PAGE).map(page).collect(), buckets }
+        let page = |start| -> Box<[Bucket]> {
+            (start..buckets.min(start + PAGE)).map(|_| Bucket([(); SLOTS].map(|()| Slot::empty()))).collect()
+        };
+        if buckets <= PAGE {
+            Self { only_page: page(0), pages: Box::default(), buckets }
+        } else {
+            Self { only_page: Box::default(), pages: (0..buckets).step_by(PAGE).map(page).collect(), buckets }
+        }
     }
 
     /// The buckets to give a table of this many keys. A large one grows by only a quarter, to stay dense.
@@ -91,7 +93,7 @@ impl Table {
 
     #[inline(always)]
     pub(super) fn bucket(&self, index: usize) -> &Bucket {
-        &self.pages[index / PAGE][index % PAGE]
+        self.only_page.get(index).unwrap_or_else(|| &self.pages[index / PAGE][index % PAGE])
     }
 
     #[inline(always)]
@@ -104,6 +106,22 @@ impl Table {
         if index + 1 == self.buckets { 0 } else { index + 1 }
     }
 
+    /// The bucket at `home`, on its way into the cache. A large table is dense, and far from the CPU, so the next
+    /// bucket is fetched along with it.
+    #[inline(always)]
+    pub(super) fn fetch(&self, home: usize) -> &Bucket {
+        let bucket = self.only_page.get(home).unwrap_or_else(
+            #[inline(always)]
+            || {
+                let rest = &self.pages[home / PAGE][home % PAGE..];
+                rest.get(1).inspect(|next| next.prefetch());
+                &rest[0]
+            },
+        );
+        bucket.prefetch();
+        bucket
+    }
+
     /// A key's slot, and the index of its bucket.
     #[inline(always)]
     pub(super) fn find(&self, id: &Fingerprint) -> Option<(usize, &Slot<Entry>)> {
@@ -111,7 +129,7 @@ impl Table {
         let mut index = self.home(id.word);
         loop {
             let bucket = self.bucket(index);
-            if let Some(slot) = Some(bucket.guess(id.word)).filter(is_it).or_else(|| bucket.0.iter().find(is_it)) {
+            if let Some(slot) = bucket.find(id.word).filter(is_it).or_else(|| bucket.0.iter().find(is_it)) {
                 return Some((index, slot));
             }
             if bucket.free_slot().is_some() {
@@ -177,7 +195,7 @@ impl Table {
 
     /// Moves every key to `other`. Needs the shard's lock.
     pub(super) fn move_to(&self, other: &Self) {
-        for slot in self.pages.iter().flatten().flat_map(Bucket::keys) {
+        for slot in self.only_page.iter().chain(self.pages.iter().flatten()).flat_map(Bucket::keys) {
             let (word, tag, contents) = slot.lock().take();
             other.insert(word, tag, contents);
         }

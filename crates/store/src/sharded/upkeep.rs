@@ -79,11 +79,13 @@ impl Inner {
 
     #[cold]
     fn sweep(&self, now: u64) {
-        let pin = Pin::new();
-        self.sweeper.run(now, self.shards.len(), |number| match self.tables[number].load(&pin) {
-            None => Sample { finished_shard: true, ..Sample::default() },
-            Some(_) => self.upkeep(number, now, |upkeep| upkeep.sample()),
+        self.sweeper.run(now, self.shards.len(), |number| {
+            if self.tables.load(number, &Pin::new()).is_none() {
+                return Sample { finished_shard: true, ..Sample::default() };
+            }
+            self.upkeep(number, now, |upkeep| upkeep.sample())
         });
+        self.tables.collect(0);
     }
 
     /// Whether it made the room.
@@ -95,6 +97,7 @@ impl Inner {
                 if growth.is_err_and(|bytes| self.free_bytes(shard, bytes, now)) {
                     _ = self.upkeep(shard, now, |upkeep| upkeep.grow(arrivals));
                 }
+                self.tables.collect(self.budget.limit() / 4096);
                 self.upkeep(shard, now, |upkeep| upkeep.free_slots(arrivals))
             }
         }
@@ -113,7 +116,7 @@ impl Inner {
 
 impl<'a> Upkeep<'a> {
     fn table(&self) -> Option<&'a Table> {
-        self.store.tables[self.number].load(self.pin)
+        self.store.tables.load(self.number, self.pin)
     }
 
     fn buckets(&self) -> usize {
@@ -139,8 +142,9 @@ impl<'a> Upkeep<'a> {
         if let (Some(old), Some(new)) = (self.table(), &new) {
             old.move_to(new);
         }
-        self.store.budget.resize(self.buckets() * Table::BUCKET_BYTES, buckets * Table::BUCKET_BYTES);
-        self.store.tables[self.number].replace(new, self.pin);
+        let old_bytes = self.buckets() * Table::BUCKET_BYTES;
+        self.store.budget.resize(old_bytes, buckets * Table::BUCKET_BYTES);
+        self.store.tables.replace(self.number, new, old_bytes);
         self.shard.room_for = Table::comfortable(buckets);
         self.shard.sampled = 0;
     }

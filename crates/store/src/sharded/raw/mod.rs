@@ -5,8 +5,11 @@
 //! a refusal costs none. Both types are safe to use.
 #![allow(unsafe_code)]
 
+mod pin;
 mod published;
+mod reader;
 mod slot;
 
-pub(super) use published::{Pin, Published, prefetch};
+pub(super) use pin::Pin;
+pub(super) use published::{Published, prefetch};
 pub(super) use slot::{Contents, Slot, SlotGuard, Snapshot};

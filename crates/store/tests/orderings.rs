@@ -1,13 +1,16 @@
-//! The slot's sequence lock under loom, which tries every interleaving and every reordering that the memory model
-//! allows. The slot's own source is compiled here, against loom's atomics.
+//! The slot's sequence lock and the readers of a table under loom, which tries every interleaving and every
+//! reordering that the memory model allows. Their own source is compiled here, against loom's atomics.
 #![allow(dead_code, unsafe_code, reason = "the included source serves a library")]
 
 #[path = "../src/sharded/raw/slot.rs"]
 mod slot;
 
+#[path = "../src/sharded/raw/reader.rs"]
+mod reader;
+
 mod sync {
     pub(crate) use loom::hint::spin_loop;
-    pub(crate) use loom::sync::atomic::fence;
+    pub(crate) use loom::sync::atomic::{AtomicU64 as ReaderWord, fence};
     pub(crate) use loom::thread::yield_now;
 
     /// loom's, with the `get_mut` that it lacks.
@@ -92,5 +95,35 @@ fn a_box_has_one_user_at_a_time_while_it_is_moved_out() {
         });
         let (.., Contents::Boxed { value, .. }) = slot.lock().take() else { panic!("it was boxed") };
         assert_eq!(value.get(), u64::from(charger.join().unwrap().is_some()));
+    });
+}
+
+#[test]
+fn a_table_is_freed_only_after_its_readers() {
+    use loom::sync::atomic::{AtomicBool, Ordering::*, fence};
+    loom::model(|| {
+        let shared = Arc::new((reader::Reader::default(), AtomicBool::new(true), Cell::new("the table")));
+        let reading = thread::spawn({
+            let shared = shared.clone();
+            move || {
+                let (reader, is_linked, table) = &*shared;
+                for _ in 0..2 {
+                    reader.enter();
+                    fence(SeqCst);
+                    let has_table = is_linked.load(Acquire);
+                    reader.enter();
+                    reader.leave();
+                    assert!(!has_table || table.get() == "the table");
+                    reader.leave();
+                }
+            }
+        });
+        let (reader, is_linked, table) = &*shared;
+        is_linked.swap(false, AcqRel);
+        fence(SeqCst);
+        if reader.visit().is_none_or(|visit| reader.has_ended(visit)) {
+            table.set("freed");
+        }
+        reading.join().unwrap();
     });
 }
