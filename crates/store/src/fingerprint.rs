@@ -38,13 +38,13 @@ impl Salt {
 
 /// Makes fingerprints with a secret of its own, so that nobody can choose keys that collide.
 pub(crate) struct Fingerprinter {
-    secrets: [ahash::RandomState; 2],
+    hasher: ahash::AHasher,
     shards: usize,
 }
 
 impl Fingerprinter {
     pub(crate) fn new(shards: usize) -> Self {
-        Self { secrets: [secret(), secret()], shards }
+        Self { hasher: secret().build_hasher(), shards }
     }
 
     #[inline(always)]
@@ -54,34 +54,33 @@ impl Fingerprinter {
 
     #[inline(always)]
     pub(crate) fn salted(&self, salt: Salt, key: KeyRef<'_>) -> Fingerprint {
-        let bytes = key.bytes();
-        let word = hash(&self.secrets[0], bytes);
-        let tag = match bytes.try_into() {
-            // An IPv4 address fits whole.
-            Ok(whole) => u32::from_ne_bytes(whole),
-            Err(_) => hash(&self.secrets[1], bytes) as u32 ^ bytes.len() as u32,
-        };
+        let (word, tag) = hash(self.hasher.clone(), key.bytes());
         let kind = u64::from(key.kind()).wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
         Fingerprint::new((word ^ (salt.word ^ kind)).max(1), tag ^ salt.tag, self.shards)
     }
 }
 
-/// Keys of different lengths may hash alike, so the caller adds the length.
 #[inline(always)]
-fn hash(secret: &ahash::RandomState, bytes: &[u8]) -> u64 {
-    let mut hasher = secret.build_hasher();
-    match (bytes.first_chunk(), bytes.last_chunk()) {
+fn hash(mut hasher: ahash::AHasher, bytes: &[u8]) -> (u64, u32) {
+    // The hasher's state has at least 128 bits, and one more write mixes them into a second, different result.
+    let finish = |mut hasher: ahash::AHasher| {
+        let word = hasher.finish();
+        hasher.write_u8(0);
+        (word, hasher.finish() as u32 ^ bytes.len() as u32)
+    };
+    if let Ok(whole) = bytes.try_into().map(u32::from_ne_bytes) {
+        // An IPv4 address fits in the tag.
+        hasher.write_u32(whole);
+        (hasher.finish(), whole)
+    } else if let (Some(first), Some(last), ..=32) = (bytes.first_chunk(), bytes.last_chunk(), bytes.len()) {
         // What `write` does with these too, but there behind a call that costs more than the hashing.
-        (Some(first), Some(last)) if bytes.len() <= 32 => {
-            hasher.write_u128(u128::from_ne_bytes(*first));
-            hasher.write_u128(u128::from_ne_bytes(*last));
-        }
-        _ => match *bytes {
-            [a, b, c, d] => hasher.write_u32(u32::from_ne_bytes([a, b, c, d])),
-            _ => hasher.write(bytes),
-        },
+        hasher.write_u128(u128::from_ne_bytes(*first));
+        hasher.write_u128(u128::from_ne_bytes(*last));
+        finish(hasher)
+    } else {
+        hasher.write(bytes);
+        finish(hasher)
     }
-    hasher.finish()
 }
 
 /// A hash function keyed from the operating system's randomness.
@@ -89,4 +88,22 @@ pub(crate) fn secret() -> ahash::RandomState {
     let random = std::hash::RandomState::new();
     let [a, b, c, d] = [0_u8, 1, 2, 3].map(|part| random.hash_one(part));
     ahash::RandomState::with_seeds(a, b, c, d)
+}
+
+#[test]
+fn a_word_and_its_tag_collide_only_by_chance() {
+    use std::collections::HashSet;
+    let hasher = secret().build_hasher();
+    for length in [3, 8, 16, 17, 32, 33, 100] {
+        for at in [0, length - 2] {
+            let hashes = (0..=u16::MAX).map(|number| {
+                let mut key = vec![b'a'; length];
+                key[at..at + 2].copy_from_slice(&number.to_le_bytes());
+                hash(hasher.clone(), &key)
+            });
+            let (words, mixed): (HashSet<_>, HashSet<_>) = hashes.map(|(word, tag)| (word, word as u32 ^ tag)).unzip();
+            assert!(words.len() == 1 << 16 && mixed.len() > (1 << 16) - 16, "{length} bytes, at {at}");
+        }
+    }
+    assert_ne!(hash(hasher.clone(), &[0; 16]), hash(hasher, &[0; 17]));
 }

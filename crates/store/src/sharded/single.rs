@@ -28,8 +28,8 @@ enum Missed {
 impl Inner {
     #[inline(always)]
     pub(super) fn decide_one(&self, lane: &Lane, charge: &Charge<'_>, mode: Mode) -> Answer {
-        let id = self.fingerprinter.salted(lane.salt, charge.key);
         let pin = Pin::new();
+        let id = self.fingerprinter.salted(lane.salt, charge.key);
         let mut raced = false;
         if let Some(table) = self.table(&id, &pin) {
             let home = table.home(id.word);
