@@ -26,7 +26,13 @@ impl FieldName {
 }
 
 pub(crate) fn search_form<'r>(form: &'r [u8], name: &FieldName, found: &mut Found<'r>) {
-    for (sent, value) in form_urlencoded::parse(form) {
+    // Decoding a pair costs far more than seeing that it starts with another letter.
+    let starts = [name.dotted.as_bytes().first(), name.bracketed.as_bytes().first(), Some(&b'%'), Some(&b'+')];
+    let may_be_it = |pair: &&[u8]| starts.contains(&pair.first()) || !pair.first().is_some_and(u8::is_ascii);
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'&', form).chain([form.len()]);
+    let pairs = ends.map(|end| &form[std::mem::replace(&mut start, end + 1)..end]);
+    for (sent, value) in pairs.filter(may_be_it).filter_map(|pair| form_urlencoded::parse(pair).next()) {
         if sent == name.dotted || sent == name.bracketed {
             found.add_text(value);
         } else if sent.strip_prefix(&name.bracketed).is_some_and(|rest| rest.starts_with('[')) {

@@ -7,6 +7,9 @@ use crate::path;
 use crate::route::{self, Route};
 use crate::segment::{Segment, Segments};
 
+/// Up to this many literals are compared one by one, which is quicker than a table.
+const FEW: usize = 12;
+
 /// A route, as an index into the policy's rules and then into that rule's routes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Target {
@@ -16,8 +19,9 @@ pub(crate) struct Target {
 
 #[derive(Debug, Default)]
 pub(crate) struct Trie {
-    /// They all come from the policy, so a client cannot make them collide.
-    literals: HashTable<Literal>,
+    literals: Vec<Literal>,
+    /// Indexes into `literals`. They all come from the policy, so a client cannot make them collide.
+    by_hash: HashTable<usize>,
     any: Option<Box<Trie>>,
     ends: Vec<(Method, Target)>,
     rests: Vec<(Method, Target)>,
@@ -27,7 +31,7 @@ pub(crate) struct Trie {
 struct Literal {
     bytes: Box<[u8]>,
     digest: u64,
-    next: Trie,
+    next: Box<Trie>,
 }
 
 impl Literal {
@@ -51,14 +55,31 @@ impl Trie {
     }
 
     fn child(&mut self, segment: Segment<'_>) -> &mut Self {
-        let entry = self.literals.entry(hash(segment.digest), |known| known.is(segment), |known| hash(known.digest));
-        let new = || Literal { bytes: segment.bytes.into(), digest: segment.digest, next: Self::default() };
-        &mut entry.or_insert_with(new).into_mut().next
+        let index = self.look_up(segment).unwrap_or_else(|| {
+            let index = self.literals.len();
+            self.literals.push(Literal { bytes: segment.bytes.into(), digest: segment.digest, next: Box::default() });
+            self.by_hash.insert_unique(hash(segment.digest), index, |&index| hash(self.literals[index].digest));
+            index
+        });
+        &mut self.literals[index].next
     }
 
     #[inline(always)]
     fn after(&self, segment: Segment<'_>) -> Option<&Self> {
-        self.literals.iter_hash(hash(segment.digest)).find(|known| known.is(segment)).map(|known| &known.next)
+        if self.literals.len() > FEW {
+            return self.look_up(segment).map(|index| &*self.literals[index].next);
+        }
+        for literal in &self.literals {
+            if literal.is(segment) {
+                return Some(&literal.next);
+            }
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn look_up(&self, segment: Segment<'_>) -> Option<usize> {
+        self.by_hash.find(hash(segment.digest), |&index| self.literals[index].is(segment)).copied()
     }
 
     /// Calls `found` for each route that matches. `ENCODED` says whether the path may hold percent escapes.

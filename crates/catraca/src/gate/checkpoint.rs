@@ -6,8 +6,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use catraca_policy::{Halt, PolicyError, Rejection, RequestView, Selection};
+use catraca_core::Verdict;
+use catraca_policy::{Halt, PolicyError, Refusal, Rejection, RequestView, Selection};
 use smallvec::SmallVec;
 
 use super::engine::{Answer, Decided, Reach};
@@ -33,10 +35,20 @@ pub(crate) struct Ledger {
     rule_ids: SmallVec<[u64; 4]>,
     /// What is left of the counter that the response's headers will describe.
     advertised: Option<u64>,
+    /// The ticks for which a rule that the request has exhausted would refuse its retry.
+    exhausted_for: u64,
     receipt: Option<GateReceipt>,
 }
 
 impl Ledger {
+    #[inline(always)]
+    fn note(&mut self, active: &Active, rule: usize, cost: u64, verdict: &Verdict) {
+        self.rule_ids.push(active.rule_id(rule));
+        if verdict.remaining < cost && !active.policy.rules()[rule].is_shadow() {
+            self.exhausted_for = self.exhausted_for.max(verdict.reset);
+        }
+    }
+
     /// What else to put in the request, if the application has asked for it.
     #[inline]
     pub(crate) fn exposed(&self) -> Option<(GateDecision, GateReceipt)> {
@@ -134,17 +146,19 @@ impl Checkpoint {
 
     #[inline(always)]
     fn pass_plain(&self, active: &Arc<Active>, plain: &Plain) -> Passage {
-        let ledger = || {
-            let rule_ids = SmallVec::from_buf_and_len([active.rule_id(plain.rule); 4], 1);
-            self.uses().may_stack().then_some(Ledger { rule_ids, advertised: None, receipt: None })
-        };
-        if !plain.is_allowed() || active.policy.advertises() {
-            self.passage(active, plain.answer(active), Notes { ledger: ledger(), ..Notes::default() }, None, false)
-        } else if self.uses().may_stack() {
-            Passage::Allowed { ledger: ledger(), headers: None, awaits_status: None }
-        } else {
-            Passage::Untouched
+        let may_stack = self.uses().may_stack();
+        let is_silent = plain.is_allowed() && !active.policy.advertises();
+        if is_silent && !may_stack {
+            return Passage::Untouched;
         }
+        let (verdict, mut ledger) = (plain.verdict(active), may_stack.then(Ledger::default));
+        if let Some(ledger) = &mut ledger {
+            ledger.note(active, plain.rule, plain.cost, &verdict);
+        }
+        if is_silent {
+            return Passage::Allowed { ledger, headers: None, awaits_status: None };
+        }
+        self.passage(active, plain.answer(active, &verdict), Notes { ledger, ..Notes::default() }, None, false)
     }
 
     #[inline(never)]
@@ -206,7 +220,9 @@ impl Checkpoint {
     fn record(&self, active: &Active, outer: Option<&Ledger>, decided: Decided<'_>, notes: &mut Notes) {
         if self.uses().may_stack() {
             let ledger = notes.ledger.insert(outer.cloned().unwrap_or_default());
-            decided.claims.iter().for_each(|claim| ledger.rule_ids.push(active.rule_id(claim.rule)));
+            for (claim, verdict) in decided.claims.iter().zip(decided.verdicts) {
+                ledger.note(active, claim.rule, claim.cost, verdict);
+            }
         }
         notes.awaits_status = decided.claims.iter().any(|claim| active.policy.rules()[claim.rule].counts_by_status());
         if notes.awaits_status || self.exposes_decisions() {
@@ -229,11 +245,14 @@ impl Checkpoint {
     fn passage(
         &self,
         active: &Arc<Active>,
-        answer: Answer,
+        mut answer: Answer,
         notes: Notes,
         outer: Option<&Ledger>,
         is_inner: bool,
     ) -> Passage {
+        if let (Some(Refusal::Limited { wait: Some(wait), .. }), Some(outer)) = (&mut answer.ruling.refusal, outer) {
+            *wait = Duration::from_micros(outer.exhausted_for).max(*wait);
+        }
         let decision = || GateDecision::new(Arc::clone(active), answer);
         if answer.ruling.refusal.is_some() {
             return Passage::Refused(decision());

@@ -145,7 +145,7 @@ impl Gate {
             #[inline(always)]
             |selection| {
                 if let Some(plain) = self.decide_plain(active, request, selection) {
-                    return Some(plain.answer(active));
+                    return Some(plain.answer(active, &plain.verdict(active)));
                 }
                 let answer =
                     self.answer_now(self.0.store.local()?, active, request, selection, Reach::default(), |_| {});

@@ -4,7 +4,7 @@
 
 use std::sync::atomic::Ordering;
 
-use catraca_core::{Charge, Key, Mode, Outcome};
+use catraca_core::{Charge, Key, Mode, Outcome, Verdict};
 use catraca_policy::{RequestView, Selection};
 use catraca_store::LocalStore;
 
@@ -14,7 +14,7 @@ use super::{Active, Gate};
 /// The store's answer for the only rule.
 pub(super) struct Plain {
     pub(super) rule: usize,
-    cost: u64,
+    pub(super) cost: u64,
     answer: catraca_store::Answer,
 }
 
@@ -50,8 +50,12 @@ impl Plain {
     }
 
     #[inline(always)]
-    pub(super) fn answer(&self, active: &Active) -> Answer {
-        let verdict = self.answer.verdict(&active.policy.rules()[self.rule].quota(), self.cost);
-        Answer { ruling: active.policy.ruling_of(self.rule, &verdict), is_degraded: false }
+    pub(super) fn verdict(&self, active: &Active) -> Verdict {
+        self.answer.verdict(&active.policy.rules()[self.rule].quota(), self.cost)
+    }
+
+    #[inline(always)]
+    pub(super) fn answer(&self, active: &Active, verdict: &Verdict) -> Answer {
+        Answer { ruling: active.policy.ruling_of(self.rule, verdict), is_degraded: false }
     }
 }

@@ -2,7 +2,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use catraca_core::{NEVER, Outcome, Quota, Schedule, Stamp, Verdict};
+use catraca_core::{Charge, NEVER, Outcome, Quota, Schedule, Stamp, Verdict};
 use catraca_store::Answer;
 use smallvec::SmallVec;
 
@@ -121,17 +121,22 @@ pub struct Decisions {
 
 impl Decisions {
     /// With no limits at all, the request is allowed under `default`.
-    #[inline]
-    pub(super) fn new(each: SmallVec<[Decision; 4]>, default: Quota) -> Self {
-        let refusing = each.iter().find(|decision| !decision.is_allowed());
-        let overall = match refusing.or_else(|| each.iter().min_by_key(|decision| decision.remaining())) {
-            Some(decision) => {
-                let wait = each.iter().map(|decision| decision.verdict().wait).max().unwrap_or(0);
-                Decision::new(Verdict { wait, ..decision.verdict() }, decision.quota, decision.cost, decision.origin)
+    #[inline(always)]
+    pub(super) fn new(charges: &[Charge<'_>], verdicts: &[Verdict], origin: Origin, default: Quota) -> Self {
+        let answers = || charges.iter().zip(verdicts);
+        let decision =
+            |charge: &Charge<'_>, verdict: Verdict| Decision::new(verdict, charge.quota, charge.cost, origin);
+        let refusing = answers().find(|(_, verdict)| !verdict.outcome.is_allowed());
+        let overall = match refusing.or_else(|| answers().min_by_key(|(_, verdict)| verdict.remaining)) {
+            Some((charge, verdict)) => {
+                let wait = verdicts.iter().map(|verdict| verdict.wait).max().unwrap_or(0);
+                decision(charge, Verdict { wait, ..*verdict })
             }
             None => Decision::new(Verdict { remaining: u64::MAX, ..Verdict::default() }, default, 0, Origin::Store),
         };
-        Self { overall, each }
+        let mut decisions = Self { overall, each: SmallVec::new() };
+        answers().for_each(|(charge, verdict)| decisions.each.push(decision(charge, *verdict)));
+        decisions
     }
 
     /// The index of the first limit that refused.

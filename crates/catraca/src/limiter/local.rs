@@ -6,7 +6,7 @@ use catraca_core::{Amendment, BookError, Key, Mode, Quota, Verdict, ticks};
 use catraca_store::{Clock, Lane, LocalStore, ShardedStore, StoreConfig, Unavailable};
 use smallvec::smallvec;
 
-use super::{Decision, Decisions, Limiter, PerLimit, Receipt, Run, SPLIT, owned, whole};
+use super::{Decision, Decisions, Limiter, PerLimit, Receipt, Run, SPLIT, whole};
 use crate::shared::Origin;
 
 impl Limiter {
@@ -63,11 +63,11 @@ impl<S: LocalStore> Limiter<S> {
     /// # Ok::<(), catraca::QuotaError>(())
     /// ```
     pub fn check_all(&self, limits: &[(impl Key, Quota)], cost: u64) -> Decisions {
-        let limits = owned(limits);
-        let charges = self.charges(&limits, cost);
+        let (mut keys, mut charges) = (PerLimit::new(), PerLimit::new());
+        self.prepare(limits, cost, &mut keys, &mut charges);
         let mut verdicts: PerLimit<Verdict> = smallvec![Verdict::default(); charges.len()];
         self.store.decide_now(&charges, Mode::AllOrNothing, &mut verdicts);
-        self.decisions(&charges, &verdicts, Origin::Store)
+        Decisions::new(&charges, &verdicts, Origin::Store, self.quota)
     }
 
     /// Whether [`check`](Self::check) would pass, and what remains. It spends nothing.

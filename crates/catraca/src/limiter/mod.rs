@@ -7,14 +7,14 @@ mod wait;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use catraca_core::{Algorithm, Booking, Charge, FailureMode, Key, KeyBuf, KeyRef, Name, Quota, Verdict, ticks};
+use catraca_core::{Algorithm, Booking, Charge, FailureMode, Key, KeyBuf, KeyRef, Name, Quota, ticks};
 use catraca_store::{Lane, ShardedStore};
 use smallvec::SmallVec;
 
 use self::any_store::AnyStore;
 pub use self::decision::{Decision, Decisions, Receipt, Run};
 pub use self::wait::WaitError;
-use crate::{queue::Queues, shared::Origin};
+use crate::queue::Queues;
 
 /// Limits each key to a [`Quota`]. Cheap to clone, and clones share their counters.
 ///
@@ -88,18 +88,22 @@ impl<S: AnyStore> Limiter<S> {
         Charge::new(&self.name, key, quota, cost)
     }
 
-    #[inline]
-    fn charges<'a>(&'a self, limits: &'a [(KeyBuf, Quota)], cost: u64) -> PerLimit<Charge<'a>> {
-        limits.iter().map(|(key, quota)| self.charge(key.as_key(), *quota, cost)).collect()
-    }
-
-    #[inline]
-    fn decisions(&self, charges: &[Charge<'_>], verdicts: &[Verdict], origin: Origin) -> Decisions {
-        let each = charges.iter().zip(verdicts);
-        Decisions::new(
-            each.map(|(charge, verdict)| Decision::new(*verdict, charge.quota, charge.cost, origin)).collect(),
-            self.quota,
-        )
+    /// Fills the lists in place, since they are large to move.
+    #[inline(always)]
+    fn prepare<'a>(
+        &'a self,
+        limits: &[(impl Key, Quota)],
+        cost: u64,
+        keys: &'a mut PerLimit<KeyBuf>,
+        charges: &mut PerLimit<Charge<'a>>,
+    ) {
+        for (index, (key, _)) in limits.iter().enumerate() {
+            keys.push(KeyBuf::new());
+            keys[index].push(key);
+        }
+        for (key, (_, quota)) in keys.iter().zip(limits) {
+            charges.push(self.charge(key.as_key(), *quota, cost));
+        }
     }
 
     /// Tells whoever waits on this counter that room came early.
@@ -119,11 +123,6 @@ impl<S: fmt::Debug> fmt::Debug for Limiter<S> {
 
 fn queue_key(key: impl Key, quota: &Quota) -> QueueKey {
     (quota.algorithm(), quota.period_ticks(), KeyBuf::of(key))
-}
-
-#[inline]
-fn owned(limits: &[(impl Key, Quota)]) -> PerLimit<(KeyBuf, Quota)> {
-    limits.iter().map(|(key, quota)| (KeyBuf::of(key), *quota)).collect()
 }
 
 pub(crate) fn whole(within: Duration) -> Booking {

@@ -6,7 +6,7 @@ use catraca_core::{Amendment, BookError, FailureMode, Key, KeyBuf, Mode, Quota, 
 use catraca_store::{Store, Unavailable};
 use smallvec::smallvec;
 
-use super::{Decision, Decisions, Limiter, PerLimit, Receipt, Run, SPLIT, owned, whole};
+use super::{Decision, Decisions, Limiter, PerLimit, Receipt, Run, SPLIT, whole};
 use crate::Shared;
 
 /// The methods of the synchronous limiter, as `async`. When the store fails, the failure mode answers decisions and
@@ -40,11 +40,11 @@ impl Limiter<Shared> {
 
     /// Spends `cost` from every (key, quota) in one step, or from none of them.
     pub async fn check_all(&self, limits: &[(impl Key, Quota)], cost: u64) -> Decisions {
-        let limits = owned(limits);
-        let charges = self.charges(&limits, cost);
+        let (mut keys, mut charges) = (PerLimit::new(), PerLimit::new());
+        self.prepare(limits, cost, &mut keys, &mut charges);
         let mut verdicts: PerLimit<Verdict> = smallvec![Verdict::default(); charges.len()];
         let origin = self.store.decide(&charges, Mode::AllOrNothing, |_| self.on_failure, &mut verdicts).await;
-        self.decisions(&charges, &verdicts, origin)
+        Decisions::new(&charges, &verdicts, origin, self.quota)
     }
 
     /// Whether a check would pass, and what remains. It spends nothing.

@@ -13,7 +13,7 @@ use axum::routing::{any, get};
 use catraca::{Attributes, Gate};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
-use tower::{ServiceBuilder, ServiceExt};
+use tower::{Layer, ServiceBuilder, ServiceExt};
 
 use crate::support::{CLIENT, Remote, Rig, ip, log_of, policy};
 
@@ -93,6 +93,35 @@ async fn the_edge_counts_failed_authentication_and_keeps_what_it_charged() {
         let app = echo().layer(gate.layer().unwrap()).layer(from_fn(authenticate)).layer(gate.edge_layer());
         let seen = visit(&app, &["/a", "/a?x", "/a?x", "/a?x", "/a", "/a?y", "/a?z"]).await;
         assert_eq!(seen, "401:5 200:1 200:0 429:0 401:1 200:0 429:0");
+    }
+}
+
+#[tokio::test]
+async fn an_inner_refusal_waits_for_an_edge_rule_that_the_request_exhausted() {
+    let toml = "[[rule]]\nname = 'address'\nalgorithm = 'gcra'\nkey = ['ip']\nlimit = '1/h'\nburst = 3\n\
+                [[rule]]\nname = 'user'\nalgorithm = 'gcra'\nroutes = ['/a']\nkey = ['attr:user']\nlimit = '1/min'\n";
+    let gate = Rig::of(toml).gate;
+    let app = echo().layer(gate.layer().unwrap()).layer(from_fn(authenticate)).layer(gate.edge_layer());
+    for wait in [None, Some("60"), Some("3600")] {
+        let response = send(&app, "/a?x", Body::empty()).await;
+        assert_eq!(response.headers().get("retry-after").map(|wait| wait.to_str().unwrap()), wait);
+    }
+}
+
+#[tokio::test]
+async fn one_layer_around_a_whole_service_charges_once_however_it_is_reused() {
+    let (rule, ok) =
+        ("key = ['ip']\nlimit = '2/min'", async |_: Request| Ok::<_, Infallible>(Response::new(Body::empty())));
+    let alone = Rig::rule(rule).gate.layer().unwrap().layer(tower::service_fn(ok));
+    let layer = Rig::rule(rule).gate.layer().unwrap();
+    let twice = layer.layer(layer.layer(tower::service_fn(ok)));
+    // axum applies a handler's layer only when a request comes.
+    let layer = Rig::rule(rule).gate.layer().unwrap();
+    let lazy = layer.layer(Router::new().route("/", get(async || "").route_layer(layer.clone())));
+    for status in [200, 200, 429] {
+        assert_eq!(alone.clone().oneshot(request("/", Body::empty())).await.unwrap().status(), status);
+        assert_eq!(twice.clone().oneshot(request("/", Body::empty())).await.unwrap().status(), status);
+        assert_eq!(lazy.clone().oneshot(request("/", Body::empty())).await.unwrap().status(), status);
     }
 }
 

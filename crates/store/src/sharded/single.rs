@@ -64,7 +64,11 @@ impl Inner {
             }
             now = self.now_after_sweeping();
             let pin = Pin::new();
-            let Some((_, slot)) = self.table(&id, &pin).and_then(|table| table.find(&id)) else { break };
+            let Some((_, slot)) = self.table(&id, &pin).and_then(|table| table.find(&id)) else {
+                drop(pin);
+                let Some(verdict) = self.decide_new(&id, charge, mode, now) else { break };
+                return verdict;
+            };
             match self.attempt(slot, &id, lane, charge, mode, now) {
                 Ok(answer) => return answer.verdict(&charge.quota, charge.cost),
                 Err(Missed::Raced) => raced = true,

@@ -129,7 +129,9 @@ impl Table {
         let mut index = self.home(id.word);
         loop {
             let bucket = self.bucket(index);
-            if let Some(slot) = bucket.find(id.word).filter(is_it).or_else(|| bucket.0.iter().find(is_it)) {
+            if let Some(slot) =
+                bucket.find(id.word).and_then(|slot| Some(slot).filter(is_it).or_else(|| bucket.0.iter().find(is_it)))
+            {
                 return Some((index, slot));
             }
             if bucket.free_slot().is_some() {

@@ -1,6 +1,6 @@
 //! Any step on any counters: new ones, several at once, amendments and bookings.
 
-use catraca_core::Charge;
+use catraca_core::{Charge, Mode, Verdict};
 
 use super::Inner;
 use super::packing::boxed_bytes;
@@ -42,6 +42,33 @@ impl Inner {
     /// For a charge that has already failed the path without locks.
     pub(super) fn transact_one(&self, id: Fingerprint, charge: &Charge<'_>, step: Step<'_>, now: u64) {
         self.run_under_locks(Seating::new([id].into_iter()), std::slice::from_ref(charge), step, now);
+    }
+
+    /// A short cut for one new key, as in a flood. `None`, with nothing charged, if the key is there after all, or
+    /// room is hard to make.
+    pub(super) fn decide_new(&self, id: &Fingerprint, charge: &Charge<'_>, mode: Mode, clock: u64) -> Option<Verdict> {
+        let (number, mut entry) = (usize::from(id.shard), Entry::new(charge.quota));
+        let is_plain = charge.ban.is_none() && self.quotas.always_packs(&charge.quota);
+        if mode == Mode::Peek || !(is_plain || self.budget.has_room(entry.most_growth(charge, clock))) {
+            return None;
+        }
+        let is_absent = |pin: &Pin| self.table(id, pin).is_none_or(|table| table.find(id).is_none());
+        let mut shard = self.shards[number].lock();
+        if !shard.has_slots(1) && is_absent(&Pin::new()) {
+            drop(shard);
+            self.make_room(number, Room::Slots(1), clock).then_some(())?;
+            shard = self.shards[number].lock();
+        }
+        let pin = Pin::new();
+        if !shard.has_slots(1) || !is_absent(&pin) {
+            return None;
+        }
+        let now = clock.max(shard.rested_until);
+        let verdict = entry.state.decide(charge, mode, now);
+        if entry.rests_at() > now {
+            self.insert(&mut shard, id, entry, now, &pin);
+        }
+        Some(verdict)
     }
 
     /// Runs the step if every key is there, no slot is busy and memory is not short.
