@@ -9,6 +9,15 @@
 //! assert_eq!(decision.remaining(), 99);
 //! # Ok::<(), catraca::QuotaError>(())
 //! ```
+//!
+//! | To | Start at | Feature |
+//! |---|---|---|
+//! | Limit keys from code | [`Limiter`] and [`Quota`] | |
+//! | Hold a service to a policy file | `Gate` and `Policy` | `tower` (default), `tonic` or `actix` |
+//! | Share limits between replicas | `RedisStore` | `redis` |
+//! | Call a limited API | the `client` module | `client` |
+//! | Test without sleeping | [`ManualClock`] | |
+//! | Write a store | the [`store`] module | `conformance` |
 
 #[cfg(feature = "actix")]
 mod actix;
@@ -64,30 +73,26 @@ pub mod store {
     pub use catraca_store::{Answer, KeyUsage, Lane, LocalStore, Stats, Store, async_trait};
 }
 
-#[cfg(all(doctest, feature = "policy"))]
-#[doc = include_str!("../../../docs/waiting.md")]
-struct WaitingPage;
+/// Compiles and runs the examples of the manual.
+#[cfg(all(doctest, feature = "client", feature = "redis", feature = "tower"))]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident: $path:literal,)+) => {$(
+            #[doc = include_str!(concat!("../../../", $path))]
+            mod $name {}
+        )+};
+    }
 
-#[cfg(all(doctest, feature = "client"))]
-#[doc = include_str!("../../../docs/client.md")]
-struct ClientPage;
-
-#[cfg(all(doctest, feature = "tower"))]
-#[doc = include_str!("../../../docs/gate.md")]
-struct GatePage;
-
-#[cfg(all(doctest, feature = "tower"))]
-#[doc = include_str!("../../../docs/recipes.md")]
-struct RecipesPage;
-
-#[cfg(all(doctest, feature = "policy", feature = "redis"))]
-#[doc = include_str!("../../../docs/redis.md")]
-struct RedisPage;
-
-#[cfg(all(doctest, feature = "policy"))]
-#[doc = include_str!("../../../docs/policy.md")]
-struct PolicyPage;
-
-#[cfg(all(doctest, feature = "policy"))]
-#[doc = include_str!("../../../docs/presets.md")]
-struct PresetsPage;
+    pages! {
+        readme: "README.md",
+        client: "docs/client.md",
+        gate: "docs/gate.md",
+        limiter: "docs/limiter.md",
+        migrating: "docs/migrating.md",
+        policy: "docs/policy.md",
+        presets: "docs/presets.md",
+        recipes: "docs/recipes.md",
+        redis: "docs/redis.md",
+        waiting: "docs/waiting.md",
+    }
+}

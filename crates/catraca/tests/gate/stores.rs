@@ -74,7 +74,7 @@ macro_rules! on_every_store {
 
             #[cfg(feature = "redis")]
             #[tokio::test]
-            #[ignore = "needs redis-server: run with --include-ignored"]
+            #[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
             async fn redis() {
                 let server = catraca_test_redis::Server::start();
                 super::$test(Site::redis(&server.url())).await;

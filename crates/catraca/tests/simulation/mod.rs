@@ -212,7 +212,7 @@ macro_rules! on_every_store {
             }
 
             #[test]
-            #[ignore = "needs redis-server: run with --include-ignored"]
+            #[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
             fn redis() {
                 super::$scenario(Simulation::on("redis"));
             }

@@ -79,6 +79,14 @@ fn the_manual_shows_what_the_command_prints() {
 }
 
 #[test]
+fn the_readmes_policy_has_no_mistakes() {
+    let readme = include_str!("../../../../README.md").replace('\r', "");
+    let policy = readme.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let policy: catraca::Policy = policy.parse().unwrap();
+    assert_eq!((policy.rules().len(), policy.warnings().len()), (2, 0));
+}
+
+#[test]
 fn docs_prints_the_limits_page() {
     assert_shows(&catraca("docs --preset smsbat", "", "").out, &["# SMSBAT: rate limits", "100/s, burst 150"]);
 }
@@ -102,7 +110,7 @@ fn the_reference_has_every_setting_of_the_schema() {
 }
 
 #[test]
-#[ignore = "needs redis-server: run with --include-ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 fn reset_lifts_a_ban_under_the_services_prefix_and_plan() {
     let server = catraca_test_redis::Server::start();
     let policy = "[[rule]]\nname = 'r'\nalgorithm = 'sliding-log'\nkey = ['ip', 'attr:user']\nlimit = '1/day'\n\
@@ -135,7 +143,7 @@ fn usage_fails_when_redis_is_down() {
 }
 
 #[test]
-#[ignore = "needs redis-server: run with --include-ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 fn usage_and_reset_reach_a_services_counters() {
     let server = catraca_test_redis::Server::start();
     let store = RedisStore::builder(server.url()).deadline(Duration::from_secs(5)).build().unwrap();

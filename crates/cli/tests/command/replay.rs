@@ -27,7 +27,7 @@ fn each_request_gets_one_line_of_json() {
 }
 
 #[test]
-#[ignore = "needs redis-server: run with --include-ignored"]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
 fn redis_gives_the_same_answers_and_keeps_nothing() {
     let server = catraca_test_redis::Server::start();
     server.query::<()>(&["SET", "other", "1"]);
