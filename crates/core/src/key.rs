@@ -2,9 +2,8 @@
 
 use alloc::{borrow::Cow, borrow::ToOwned, boxed::Box, rc::Rc, string::String, sync::Arc, vec::Vec};
 use core::fmt;
+use core::hash::{Hash, Hasher};
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-
-use smallvec::SmallVec;
 
 const BYTES: u8 = b's';
 const UNSIGNED: u8 = b'u';
@@ -13,6 +12,9 @@ const ADDRESS: u8 = b'a';
 const PARTS: u8 = b'p';
 /// In place of a part's one-byte length: the length follows in eight bytes.
 const LONG: u8 = u8::MAX;
+
+/// Room for the encoded parts of nearly any key.
+const SHORT: usize = 88;
 
 /// What a limit is counted by: text, bytes, an integer, an address, or a tuple of those.
 ///
@@ -112,8 +114,20 @@ impl fmt::Display for KeyRef<'_> {
 /// An owned key, built part by part. A key of one part is the same as that part alone.
 ///
 /// It allocates only past `INLINE` bytes.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct KeyBuf<const INLINE: usize = 88>(SmallVec<[u8; INLINE]>);
+#[derive(Clone)]
+pub struct KeyBuf<const INLINE: usize = 88> {
+    /// Past `INLINE`, all the bytes are in `spilled`. A `SmallVec` takes several calls to add a few bytes.
+    len: usize,
+    inline: [u8; INLINE],
+    spilled: Vec<u8>,
+}
+
+impl<const INLINE: usize> Default for KeyBuf<INLINE> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { len: 0, inline: [0; INLINE], spilled: Vec::new() }
+    }
+}
 
 impl KeyBuf {
     /// A key with no parts yet.
@@ -137,43 +151,71 @@ impl<const INLINE: usize> KeyBuf<INLINE> {
     pub fn push(&mut self, part: impl Key) {
         part.with_key(
             #[inline(always)]
-            |KeyRef { kind, bytes }| {
-                let short = u8::try_from(bytes.len()).unwrap_or(LONG);
-                if self.0.is_empty() && short != LONG && bytes.len() + 2 <= INLINE {
-                    // The usual part is the first: a copy of known size, with no check on capacity.
-                    let mut inline = [0; INLINE];
-                    inline[..2].copy_from_slice(&[kind, short]);
-                    inline[2..][..bytes.len()].copy_from_slice(bytes);
-                    self.0 = SmallVec::from_buf_and_len(inline, bytes.len() + 2);
-                } else {
-                    self.append(kind, short, bytes);
+            |KeyRef { kind, bytes }| match self.inline.get_mut(self.len..self.len + 2 + bytes.len()) {
+                Some([tag, length, value @ ..]) if bytes.len() < LONG.into() => {
+                    (*tag, *length) = (kind, bytes.len() as u8);
+                    value.copy_from_slice(bytes);
+                    self.len += 2 + bytes.len();
                 }
+                _ => self.push_long(kind, bytes),
             },
         );
     }
 
-    fn append(&mut self, kind: u8, short: u8, bytes: &[u8]) {
-        self.0.push(kind);
-        self.0.push(short);
+    #[cold]
+    fn push_long(&mut self, kind: u8, bytes: &[u8]) {
+        let short = u8::try_from(bytes.len()).unwrap_or(LONG);
+        self.append(&[kind, short]);
         if short == LONG {
-            self.0.extend_from_slice(&(bytes.len() as u64).to_le_bytes());
+            self.append(&(bytes.len() as u64).to_le_bytes());
         }
-        self.0.extend_from_slice(bytes);
+        self.append(bytes);
+    }
+
+    fn append(&mut self, bytes: &[u8]) {
+        match self.inline.get_mut(self.len..self.len + bytes.len()) {
+            Some(room) => room.copy_from_slice(bytes),
+            None => {
+                self.spilled.extend_from_slice(self.inline.get(..self.len).unwrap_or_default());
+                self.spilled.extend_from_slice(bytes);
+            }
+        }
+        self.len += bytes.len();
+    }
+
+    #[inline(always)]
+    fn encoded(&self) -> &[u8] {
+        self.inline.get(..self.len).unwrap_or(&self.spilled)
     }
 
     /// Removes every part.
     #[inline]
     pub fn clear(&mut self) {
-        self.0.clear();
+        self.len = 0;
+        self.spilled.clear();
     }
 
     /// Borrows the key.
-    #[inline]
+    #[inline(always)]
     pub fn as_key(&self) -> KeyRef<'_> {
-        match KeyRef::split_part(&self.0) {
+        match KeyRef::split_part(self.encoded()) {
             Some((only, [])) => only,
-            _ => KeyRef { kind: PARTS, bytes: &self.0 },
+            _ => KeyRef { kind: PARTS, bytes: self.encoded() },
         }
+    }
+}
+
+impl<const INLINE: usize> PartialEq for KeyBuf<INLINE> {
+    fn eq(&self, other: &Self) -> bool {
+        self.encoded() == other.encoded()
+    }
+}
+
+impl<const INLINE: usize> Eq for KeyBuf<INLINE> {}
+
+impl<const INLINE: usize> Hash for KeyBuf<INLINE> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.encoded().hash(state);
     }
 }
 
@@ -221,9 +263,17 @@ fn integer<R>(kind: u8, magnitude: u128, then: impl FnOnce(KeyRef<'_>) -> R) -> 
 macro_rules! tuple_keys {
     ($(($($part:ident $index:tt),+))+) => {$(
         keys!([$($part: Key),+] ($($part,)+) => |tuple, then| {
-            let mut key = KeyBuf::<2048>::default();
-            $(key.push(&tuple.$index);)+
-            then(key.as_key())
+            // The large buffer is slow to clear, so only a key that needs it gets it.
+            let (mut short, mut long);
+            then(if 0 $(+ 2 + tuple.$index.with_key(|part| part.bytes.len()))+ <= SHORT {
+                short = KeyBuf::<SHORT>::default();
+                $(short.push(&tuple.$index);)+
+                short.as_key()
+            } else {
+                long = KeyBuf::<2048>::default();
+                $(long.push(&tuple.$index);)+
+                long.as_key()
+            })
         });
     )+};
 }

@@ -15,7 +15,7 @@ const MAX_PLAIN_BYTES: usize = 64;
 /// Starts a part that is a digest. A value that starts with it, which no UTF-8 does, is digested too.
 const DIGEST: u8 = 0xff;
 
-#[inline]
+#[inline(always)]
 pub(crate) fn push_text(field: &Field, text: &[u8], key: &mut KeyBuf) {
     if field.is_secret || text.len() > MAX_PLAIN_BYTES || text.first() == Some(&DIGEST) {
         push_digest(Sha256::digest(text).into(), key);

@@ -212,6 +212,7 @@ impl<'a, R: RequestView> Planner<'a, R> {
         }
     }
 
+    #[inline(always)]
     fn value(&mut self, field: FieldId, site: Site<'_>) -> Result<Value<'a>, Halt> {
         match self.reader.value(field, site)? {
             Value::Conflict => Err(Rejection::Conflict(field).into()),

@@ -32,8 +32,27 @@ impl<'r, R: RequestView> Reader<'r, R> {
         Self { request, readings, fields, max_body_bytes, remembered: [None, None] }
     }
 
+    #[inline(always)]
     pub(crate) fn value(&mut self, id: FieldId, site: Site<'_>) -> Result<Value<'r>, Halt> {
         let field = &self.fields[id];
+        match (&field.from[..], &field.unless[..]) {
+            ([Source::Attr(name)], []) => Ok(self.attr(name, field.normalizer)),
+            ([Source::Path(name)], []) => Ok(self.capture(name, field.normalizer, site)),
+            _ => self.read_once(id, field, site),
+        }
+    }
+
+    #[inline(always)]
+    fn attr(&self, name: &str, normalizer: Normalizer) -> Value<'r> {
+        self.request.attr(name).map_or(Value::Absent, |value| normalizer.read(value.as_bytes().into()))
+    }
+
+    fn capture(&self, name: &str, normalizer: Normalizer, site: Site<'_>) -> Value<'r> {
+        let Some((index, rest)) = site.route.and_then(|route| route.capture(name)) else { return Value::Absent };
+        normalizer.read(path::capture(self.readings.path(site.hit), index, rest))
+    }
+
+    fn read_once(&mut self, id: FieldId, field: &Field, site: Site<'_>) -> Result<Value<'r>, Halt> {
         if !field.reads_body || field.reads_path {
             return self.read(field, site);
         }
@@ -89,13 +108,8 @@ impl<'r, R: RequestView> Reader<'r, R> {
         let mut found = Found::new(normalizer);
         match source {
             Source::Ip => return Ok(Value::Address),
-            Source::Attr(name) => return Ok(normalizer.read(request.attr(name).unwrap_or("").as_bytes().into())),
-            Source::Path(name) => {
-                let Some((index, rest)) = site.route.and_then(|route| route.capture(name)) else {
-                    return Ok(Value::Absent);
-                };
-                return Ok(normalizer.read(path::capture(self.readings.path(site.hit), index, rest)));
-            }
+            Source::Attr(name) => return Ok(self.attr(name, normalizer)),
+            Source::Path(name) => return Ok(self.capture(name, normalizer, site)),
             Source::Header(name) => request.header(name).for_each(|line| found.add(Cow::Borrowed(line.trim_ascii()))),
             Source::Query(name) => body::search_form(request.query().as_bytes(), name, &mut found),
             Source::Body(name) => match request.payload() {

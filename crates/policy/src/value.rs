@@ -56,8 +56,16 @@ pub(crate) enum Normalizer {
 }
 
 impl Normalizer {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(self, raw: Cow<'_, [u8]>) -> Value<'_> {
+        if self == Self::None && raw.first().is_some_and(u8::is_ascii_graphic) {
+            Value::Text(raw)
+        } else {
+            self.normalize(raw)
+        }
+    }
+
+    fn normalize(self, raw: Cow<'_, [u8]>) -> Value<'_> {
         if is_blank(&raw) {
             return Value::Absent;
         }

@@ -1,6 +1,8 @@
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 
-use catraca_core::{Key, KeyBuf};
+use catraca_core::{Key, KeyBuf, Name};
 
 fn address(text: &str) -> IpAddr {
     text.parse().unwrap()
@@ -47,6 +49,7 @@ fn parts_do_not_run_together() {
 fn the_encoding_is_pinned() {
     assert_eq!(encoded("ab"), ('s', b"ab".into()));
     assert_eq!(encoded(258), ('u', vec![2, 1, 0, 0, 0, 0, 0, 0]));
+    assert_eq!(encoded(u64::MAX), ('u', vec![255; 8]));
     assert_eq!(encoded(-1), ('n', vec![1, 0, 0, 0, 0, 0, 0, 0]));
     assert_eq!(encoded(("ab", address("192.0.2.1"))), ('p', b"s\x02aba\x04\xc0\x00\x02\x01".into()));
     assert_eq!(encoded(("x".repeat(256), "")).1[..11], *b"s\xff\x00\x01\0\0\0\0\0\0x");
@@ -57,4 +60,28 @@ fn display_shows_a_key_and_debug_does_not() {
     let key = KeyBuf::of(("se\ncret", -5, 7, address("192.0.2.1"), address("2001:db8::1")));
     assert_eq!(key.as_key().to_string(), r#"("se\ncret", -5, 7, 192.0.2.1, 2001:db8::/64)"#);
     assert_eq!(format!("{:?}", KeyBuf::of("secret")), "Key(6 bytes)");
+}
+
+#[test]
+fn a_key_gives_back_its_parts_at_any_length() {
+    for (first, second) in [0, 1, 84, 85, 86, 87, 254, 255, 2040, 3000].into_iter().flat_map(|n| [(n, 2), (2, n)]) {
+        let parts = ["a".repeat(first), "b".repeat(second)];
+        let mut key = KeyBuf::of("x".repeat(first));
+        assert_eq!(key.as_key().parts().count(), 1);
+        key.clear();
+        parts.iter().for_each(|part| key.push(part));
+        assert!(key.as_key().parts().map(|part| part.bytes()).eq(parts.iter().map(String::as_bytes)));
+        assert_eq!(encoded(&key), encoded((&parts[0], &parts[1])));
+        let keys = HashSet::from([key.clone(), key, KeyBuf::of(&parts[0]), KeyBuf::of(parts[0].as_bytes())]);
+        assert_eq!(keys.len(), 2);
+    }
+}
+
+#[test]
+fn names_are_told_apart_and_shown_as_text() {
+    let names = [Name::limiter("a"), Name::limiter("b"), Name::rule("a", ""), Name::rule("a", "b\n")];
+    assert_eq!(names.iter().map(Name::digest).collect::<HashSet<_>>().len(), 4);
+    let hasher = RandomState::new();
+    assert_eq!(names.iter().map(|name| hasher.hash_one(name)).collect::<HashSet<_>>().len(), 4);
+    assert_eq!([&names[0], &names[3]].map(Name::to_string), [r#"limiter "a""#, r#"gate "a", rule "b\n""#]);
 }
