@@ -1,6 +1,7 @@
 //! The three algorithms: as timelines, and as properties against a naive model that keeps every hit.
 
 mod keys;
+mod marks;
 mod model;
 mod properties;
 mod quotas;

@@ -15,6 +15,7 @@ fn limits_read_as_people_write_them_and_print_back() {
         ("0/1500us", "0/1500us"),
         ("1000000000/year", "1000000000/year"),
         ("1/14d", "1/2week"),
+        ("1/365d", "1/year"),
     ] {
         let quota = Quota::gcra(text).unwrap();
         assert_eq!((quota.to_string().as_str(), Quota::gcra(printed)), (printed, Ok(quota)));

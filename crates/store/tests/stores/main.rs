@@ -1,5 +1,7 @@
 //! Both in-process stores, through their public interface.
 
+mod accounting;
+mod manual_clock;
 mod memory_bounds;
 mod threads;
 
