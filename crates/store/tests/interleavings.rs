@@ -147,6 +147,19 @@ fn a_table_that_grows_loses_and_doubles_nothing() {
 }
 
 #[test]
+fn nothing_is_evicted_while_the_table_can_grow() {
+    explore(1, 1 << 20, |world| {
+        let admitted = world.race([
+            |world| world.admits(&[1], "9/h"),
+            |world| world.admits(&[2], "9/h"),
+            |world| world.admits(&[3, 4], "9/h"),
+            |world| (10..13).map(|key| world.admits(&[key], "9/h")).sum(),
+        ]);
+        assert_eq!((admitted, world.store.stats().keys, world.store.stats().evictions), ([1, 1, 1, 3], 7, 0));
+    });
+}
+
+#[test]
 fn eviction_never_takes_a_key_that_has_just_been_exhausted() {
     explore(1, 4096, |world| {
         world.decide(&[1], "10/h", 1);

@@ -93,12 +93,18 @@ impl Inner {
         match room {
             Room::Bytes(bytes) => self.free_bytes(shard, bytes, now),
             Room::Slots(arrivals) => {
-                let growth = self.upkeep(shard, now, |upkeep| upkeep.grow(arrivals));
-                if growth.is_err_and(|bytes| self.free_bytes(shard, bytes, now)) {
-                    _ = self.upkeep(shard, now, |upkeep| upkeep.grow(arrivals));
-                }
+                // Under one lock: were others to fill a table that has just grown, it would evict and not grow again.
+                let grown =
+                    self.upkeep(shard, now, |upkeep| upkeep.grow(arrivals).map(|()| upkeep.free_slots(arrivals)));
+                let has_room = grown.unwrap_or_else(|bytes| {
+                    self.free_bytes(shard, bytes, now);
+                    self.upkeep(shard, now, |upkeep| {
+                        _ = upkeep.grow(arrivals);
+                        upkeep.free_slots(arrivals)
+                    })
+                });
                 self.tables.collect(self.budget.limit() / 4096);
-                self.upkeep(shard, now, |upkeep| upkeep.free_slots(arrivals))
+                has_room
             }
         }
     }

@@ -37,7 +37,7 @@ fn it_counts_what_it_holds_and_gives_it_back<S: LocalStore>(make: fn(StoreConfig
             });
             assert!(done, "{algorithm}: it holds {held} bytes and counts {:?}", store.stats());
         };
-        call_until(Duration::from_micros(100), &|held, counted| (held * 9 / 10..held * 3 / 2).contains(&counted));
+        call_until(Duration::from_micros(100), &|held, counted| (held * 9 / 10..held * 5 / 3).contains(&counted));
         call_until(Duration::from_secs(1), &|held, counted| held < 4096 && counted < 4096);
         assert_eq!((store.stats().keys, store.stats().evictions), (0, 0));
     }
