@@ -23,6 +23,7 @@ for lines in 1000000 4000000; do
                 route[1 + int(routes * rand())], "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"
         }
     }' >"$log"
+    sync "$log"
     command time -f '%e %M' "$catraca" replay --preset chatwoot "$log" 2>&1 >/dev/null |
         awk -v lines="$lines" '{ printf "%d lines: %d a second, %d MiB\n", lines, lines / $1, $2 / 1024 }'
 done
