@@ -26,7 +26,7 @@ pub(super) fn add_headers(GateDecision { active, answer }: &GateDecision, header
                 }
             };
             // Only a map that is full refuses, and the response matters more than this header.
-            _ = headers.try_insert(name, value);
+            _ = headers.try_insert(name.clone(), value);
         },
     );
 }
