@@ -65,6 +65,10 @@ impl Client {
         let counter = self.counter()?;
         let used = block_on(counter.usage())?.used;
         block_on(counter.reset())?;
-        Ok(writeln!(out, "Reset {} for {}, which had used {used}.", self.rule, counter.key())?)
+        writeln!(out, "Reset {} for {}, which had used {used}.", self.rule, counter.key())?;
+        if used == 0 {
+            writeln!(out, "If it should have had some, check that --gate and --prefix are the service's.")?;
+        }
+        Ok(())
     }
 }

@@ -14,10 +14,14 @@ const MAX_COMPARISONS: usize = 10_000_000;
 
 impl Policy {
     /// Likely mistakes: a rule that can never match or never bind, a ceiling below its child, and a key that the
-    /// caller chooses with no address rule behind it.
+    /// caller chooses with no address rule behind it, or a client address that it chooses.
     pub fn warnings(&self) -> Vec<Problem> {
         let policy = &*self.0;
         let (mut findings, mut comparisons) = (Findings::new(policy.origin.as_deref()), 0);
+        if policy.spec.client_ip.trusted_proxies.iter().any(|proxies| proxies.trim().ends_with("/0")) {
+            let message = "every address is a trusted proxy, so a client can choose its own; list your proxies alone";
+            findings.add(Place::top("client_ip").key("trusted_proxies"), message);
+        }
         for (index, rule) in policy.rules.iter().enumerate().filter(|(_, rule)| rule.is_enabled) {
             let place = Place::rule(index, &policy.spec.rules[index].name);
             let mut rivals = policy.matcher.rivals(rule);

@@ -124,7 +124,7 @@ fn reword(message: &str) -> String {
     let mend = match expected {
         "a sequence" if found.ends_with("map") => "a list: a rule starts with [[rule]], in double brackets",
         "a sequence" => r#"a list in brackets, such as ["ip"]"#,
-        "a string" => "text in quotes",
+        "a string" => r#"text in quotes, as in limit = "10/min""#,
         "a boolean" => "true or false, without quotes",
         "a map" => "a table",
         "u8" | "u16" | "u32" | "u64" => "a whole number within the setting's range, without quotes",

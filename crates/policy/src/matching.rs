@@ -73,6 +73,13 @@ impl Readings<'_> {
         self.resolved.as_ref().and_then(|resolved| resolved.get(usize::from(reading))).map_or(self.sent, |path| path)
     }
 
+    /// Whether the rule is among `hits` however the path is read, so that no router sends the request elsewhere.
+    pub(crate) fn always_select(&self, rule: usize, hits: &[Hit]) -> bool {
+        let mut own = hits[hits.partition_point(|hit| hit.rule() < rule)..].iter().take_while(|hit| hit.rule() == rule);
+        let is_enough = |hit: &Hit| self.resolved.is_none() || hit.route() == NO_ROUTE as usize;
+        own.next().is_some_and(|first| is_enough(first) || own.count() == usize::from(AS_SENT))
+    }
+
     pub(crate) fn path(&self, hit: Hit) -> &[u8] {
         let path = self.get(hit.reading());
         if hit.0 & KEEPS_SUFFIX == 0 { &path[..path::without_suffix(path).unwrap_or(path.len())] } else { path }

@@ -27,6 +27,8 @@ pub struct Claim {
     pub quota: Quota,
     /// The units to spend.
     pub cost: u64,
+    /// What an outer layer has already spent of the request's cost under this rule.
+    pub paid: u64,
     /// Set for a shadow rule that would have turned the request away unread. Such a claim never fits.
     pub is_unreadable: bool,
 }
@@ -39,8 +41,9 @@ pub type Claims = SmallVec<[Claim; 4]>;
 pub struct Scope<'a> {
     /// Only rules that are keyed on the address alone and need nothing from authentication.
     pub address_only: bool,
-    /// Rules to pass over, as ascending indexes, because the request has been charged for them.
-    pub charged: &'a [usize],
+    /// Rules that the request has been charged for, by ascending index, each with what the request cost then. They
+    /// are passed over, unless its cost has risen since: then they claim the rest.
+    pub charged: &'a [(usize, u64)],
     /// Limits set at run time.
     pub overrides: Option<&'a Overrides>,
 }
@@ -113,7 +116,7 @@ pub(crate) struct Planner<'a, R> {
 #[inline(always)]
 fn push_claim<'c>(claims: &'c mut Claims, index: usize, rule: &Rule, cost: u64) -> &'c mut Claim {
     let last = claims.len();
-    claims.push(Claim { rule: index, key: KeyBuf::new(), quota: rule.quota, cost, is_unreadable: false });
+    claims.push(Claim { rule: index, key: KeyBuf::new(), quota: rule.quota, cost, paid: 0, is_unreadable: false });
     &mut claims[last]
 }
 
@@ -130,7 +133,8 @@ impl<'a, R: RequestView> Planner<'a, R> {
         let (policy, scope) = (self.policy, self.scope);
         for &hit in self.hits {
             let rule = &policy.rules[hit.rule()];
-            if scope.charged.binary_search(&hit.rule()).is_ok() {
+            if let Ok(found) = scope.charged.binary_search_by_key(&hit.rule(), |&(rule, _)| rule) {
+                self.claim_the_rest(hit, scope.charged[found].1, claims)?;
                 continue;
             }
             if let (true, Some(address), None) = (rule.is_plain, self.address, scope.overrides) {
@@ -150,6 +154,21 @@ impl<'a, R: RequestView> Planner<'a, R> {
                 Ok(_) => {}
             }
         }
+        Ok(())
+    }
+
+    /// A layer outside authentication charges before the application has said what the request costs.
+    #[inline(never)]
+    fn claim_the_rest(&mut self, hit: Hit, paid: u64, claims: &mut Claims) -> Result<(), Halt> {
+        let (rule, cost, before) = (&self.policy.rules[hit.rule()], self.reader.request.cost(), claims.len());
+        if rule.cost != Cost::OfRequest || cost <= paid {
+            return Ok(());
+        }
+        match self.claim(hit, claims) {
+            Err(Halt::Rejected(_)) if rule.is_shadow => {}
+            claimed => _ = claimed?,
+        }
+        claims[before..].iter_mut().for_each(|claim| (claim.cost, claim.paid) = (cost - paid, paid));
         Ok(())
     }
 
@@ -185,8 +204,8 @@ impl<'a, R: RequestView> Planner<'a, R> {
         if rule.except.iter().any(|route| route.matches_exactly(request.method(), request.path())) {
             return Ok(Some(Skip::Excepted));
         }
-        let is_hit = |other: &&usize| self.hits.binary_search_by_key(*other, |hit| hit.rule()).is_ok();
-        if let Some(&other) = rule.except_routes_of.iter().find(is_hit) {
+        let takes_it = |&&other: &&usize| self.reader.readings.always_select(other, self.hits);
+        if let Some(&other) = rule.except_routes_of.iter().find(takes_it) {
             return Ok(Some(Skip::LeftTo(other)));
         }
         let mut conflict = None;
@@ -208,7 +227,7 @@ impl<'a, R: RequestView> Planner<'a, R> {
         let mut key = KeyBuf::new();
         if self.push_address(&mut key).is_ok() && claims.last().is_none_or(|last| last.rule != index) {
             let quota = self.policy.rules[index].quota;
-            claims.push(Claim { rule: index, key, quota, cost: u64::MAX, is_unreadable: true });
+            claims.push(Claim { rule: index, key, quota, cost: u64::MAX, paid: 0, is_unreadable: true });
         }
     }
 

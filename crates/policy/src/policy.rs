@@ -160,6 +160,22 @@ impl Policy {
         Err(format!("no rule lists the operation {}; {}", quoted(name), suggest(name, known)).into())
     }
 
+    /// Fails if a rule leaves the operation to another, and the policy does not say which routes it has. A layer
+    /// that does not see the tag would charge that rule all the same.
+    pub fn check_tag(&self, name: &str) -> Result<(), PolicyError> {
+        let rules = self.rules();
+        let leaves_it = |rule: &&Rule| rule.except_routes_of.iter().any(|&other| rules[other].lists_operation(name));
+        match rules.iter().find(leaves_it).filter(|_| !self.0.spec.operations.contains_key(name)) {
+            None => Ok(()),
+            Some(rule) => Err(format!(
+                "rule {} leaves the operation {} to another rule, so a tag is not enough; list its routes under [operations]",
+                quoted(&rule.name),
+                quoted(name)
+            )
+            .into()),
+        }
+    }
+
     /// The operations that the policy neither binds to routes nor marks as unused, once for each rule that lists one.
     pub fn unbound_operations(&self) -> impl Iterator<Item = &str> {
         let listed = self.rules().iter().filter(|rule| rule.is_enabled).flat_map(|rule| &rule.operations);

@@ -19,7 +19,7 @@ pub(crate) struct Site<'a> {
 
 pub(crate) struct Reader<'r, R> {
     pub(crate) request: &'r R,
-    readings: &'r Readings<'r>,
+    pub(crate) readings: &'r Readings<'r>,
     fields: &'r Fields,
     max_body_bytes: usize,
     /// The latest values that cost a pass over the body.

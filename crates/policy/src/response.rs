@@ -166,6 +166,9 @@ impl Compiled {
             Refusal::Limited { outcome: Outcome::Unavailable, .. } => "The rate limit cannot be checked now.".into(),
             Refusal::Limited { .. } => match ruling.retry_after_seconds() {
                 Some(seconds) => format!("Rate limit exceeded. Try again in {seconds} s."),
+                None if ruling.advertised.is_some_and(|gauge| gauge.limit == 0) => {
+                    "Such requests are not allowed.".into()
+                }
                 None => "The request costs more than the rate limit ever allows.".into(),
             },
             Refusal::Rejected(Rejection::Blocked) => "Requests from this address are blocked.".into(),

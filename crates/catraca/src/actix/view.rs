@@ -16,7 +16,7 @@ pub(super) struct View<'a> {
 }
 
 pub(super) fn peer(layer: &GateLayer, head: &RequestHead, extensions: &Extensions) -> Option<Peer> {
-    layer.peer.or_else(|| head.peer_addr.map(Peer::from)).or_else(|| extensions.get().copied())
+    layer.peer.or_else(|| extensions.get().copied()).or_else(|| head.peer_addr.map(Peer::from))
 }
 
 impl<'a> View<'a> {

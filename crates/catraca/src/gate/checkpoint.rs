@@ -8,12 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use catraca_core::Verdict;
 use catraca_policy::{Halt, PolicyError, Refusal, Rejection, RequestView, Selection};
-use smallvec::SmallVec;
 
 use super::engine::{Answer, Decided, Reach};
 use super::layer::Uses;
+use super::ledger::Ledger;
 use super::plain::Plain;
 use super::receipt::Line;
 use super::{Active, Gate, GateDecision, GateReceipt, Settling};
@@ -24,36 +23,6 @@ pub(crate) struct Checkpoint {
     gate: Gate,
     address_only: bool,
     operation: Option<Box<str>>,
-}
-
-/// What the layers that a request has passed did with it. It travels with the request.
-///
-/// Even one layer may need it: it can be put both on a router and on one nested in it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Ledger {
-    /// The rules that were dealt with, and the ids of shadow gates that have reported on the address.
-    rule_ids: SmallVec<[u64; 4]>,
-    /// What is left of the counter that the response's headers will describe.
-    advertised: Option<u64>,
-    /// The ticks for which a rule that the request has exhausted would refuse its retry.
-    exhausted_for: u64,
-    receipt: Option<GateReceipt>,
-}
-
-impl Ledger {
-    #[inline(always)]
-    fn note(&mut self, active: &Active, rule: usize, cost: u64, verdict: &Verdict) {
-        self.rule_ids.push(active.rule_id(rule));
-        if verdict.remaining < cost && !active.policy.rules()[rule].is_shadow() {
-            self.exhausted_for = self.exhausted_for.max(verdict.reset);
-        }
-    }
-
-    /// What else to put in the request, if the application has asked for it.
-    #[inline]
-    pub(crate) fn exposed(&self) -> Option<(GateDecision, GateReceipt)> {
-        self.receipt.as_ref().map(|receipt| (receipt.decision(), receipt.clone()))
-    }
 }
 
 /// What a layer keeps of the store's answer.
@@ -97,6 +66,7 @@ impl Checkpoint {
 
     /// Takes every rule, for requests that have this operation.
     pub(crate) fn tagging(gate: &Gate, operation: &str) -> Result<Self, PolicyError> {
+        gate.policy().check_tag(operation)?;
         gate.account_for(operation)?;
         Ok(Self { gate: gate.clone(), address_only: false, operation: Some(operation.into()) })
     }
@@ -170,9 +140,10 @@ impl Checkpoint {
         outer: Option<&Ledger>,
     ) -> Option<Passage> {
         let store = self.gate.0.store.local()?;
-        let (charged, mut notes) = (charged_rules(active, outer), Notes::default());
+        let (charged, mut notes) =
+            (outer.map_or_else(Default::default, |outer| outer.charged(active)), Notes::default());
         let answer = self.check_peer(active, request).and_then(|()| {
-            let note = |decided: Decided<'_>| self.record(active, outer, decided, &mut notes);
+            let note = |decided: Decided<'_>| self.record(active, request, outer, decided, &mut notes);
             self.gate.answer_now(store, active, request, selection, self.reach(active, outer, &charged), note)
         });
         let answer = known(answer)?;
@@ -183,8 +154,9 @@ impl Checkpoint {
     /// `None`, with nothing charged, if a rule needs the body and it is unread.
     pub(crate) async fn pass(&self, request: &impl RequestView, outer: Option<&Ledger>) -> Option<Passage> {
         let active = &Arc::clone(&self.gate.active());
-        let (charged, mut notes) = (charged_rules(active, outer), Notes::default());
-        let note = |decided: Decided<'_>| self.record(active, outer, decided, &mut notes);
+        let (charged, mut notes) =
+            (outer.map_or_else(Default::default, |outer| outer.charged(active)), Notes::default());
+        let note = |decided: Decided<'_>| self.record(active, request, outer, decided, &mut notes);
         let answer = known(match self.check_peer(active, request) {
             Ok(()) => self.gate.answer(active, request, self.reach(active, outer, &charged), note).await,
             Err(halt) => Err(halt),
@@ -196,8 +168,8 @@ impl Checkpoint {
     }
 
     #[inline]
-    fn reach<'a>(&self, active: &Active, outer: Option<&Ledger>, charged: &'a [usize]) -> Reach<'a> {
-        let is_reported = outer.is_some_and(|outer| outer.rule_ids.contains(&active.gate_id));
+    fn reach<'a>(&self, active: &Active, outer: Option<&Ledger>, charged: &'a [(usize, u64)]) -> Reach<'a> {
+        let is_reported = outer.is_some_and(|outer| outer.is_reported_by(active));
         Reach { address_only: self.address_only, charged, is_reported }
     }
 
@@ -217,11 +189,18 @@ impl Checkpoint {
     }
 
     #[inline]
-    fn record(&self, active: &Active, outer: Option<&Ledger>, decided: Decided<'_>, notes: &mut Notes) {
+    fn record(
+        &self,
+        active: &Active,
+        request: &impl RequestView,
+        outer: Option<&Ledger>,
+        decided: Decided<'_>,
+        notes: &mut Notes,
+    ) {
         if self.uses().may_stack() {
             let ledger = notes.ledger.insert(outer.cloned().unwrap_or_default());
             for (claim, verdict) in decided.claims.iter().zip(decided.verdicts) {
-                ledger.note(active, claim.rule, claim.cost, verdict);
+                ledger.note(active, claim.rule, request.cost(), verdict);
             }
         }
         notes.awaits_status = decided.claims.iter().any(|claim| active.policy.rules()[claim.rule].counts_by_status());
@@ -268,7 +247,7 @@ impl Checkpoint {
         }
         let outer_ledger = || outer.cloned().unwrap_or_default();
         if self.gate.0.observers.is_on() && active.policy.spec().shadow && self.uses().may_stack() {
-            ledger.get_or_insert_with(outer_ledger).rule_ids.push(active.gate_id);
+            ledger.get_or_insert_with(outer_ledger).note_report(active);
         }
         let receipt = if self.exposes_decisions() {
             let slot = &mut ledger.get_or_insert_with(outer_ledger).receipt;
@@ -279,14 +258,6 @@ impl Checkpoint {
         };
         Passage::Allowed { ledger, headers, awaits_status: receipt.filter(|_| awaits_status) }
     }
-}
-
-#[inline]
-fn charged_rules(active: &Active, outer: Option<&Ledger>) -> SmallVec<[usize; 4]> {
-    let Some(outer) = outer else { return SmallVec::new() };
-    let mut rules: SmallVec<[usize; 4]> = outer.rule_ids.iter().filter_map(|&id| active.rule_with_id(id)).collect();
-    rules.sort_unstable();
-    rules
 }
 
 /// `None` while the body is needed.

@@ -130,7 +130,7 @@ impl Counter {
     }
 
     fn claim(&self, quota: Quota) -> Claim {
-        Claim { rule: self.rule, key: self.key.clone(), quota, cost: 1, is_unreadable: false }
+        Claim { rule: self.rule, key: self.key.clone(), quota, cost: 1, paid: 0, is_unreadable: false }
     }
 }
 

@@ -17,8 +17,8 @@ type PerClaim<T> = SmallVec<[T; 4]>;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reach<'a> {
     pub(super) address_only: bool,
-    /// Ascending indexes of the rules that an outer layer has dealt with.
-    pub(super) charged: &'a [usize],
+    /// The rules that an outer layer has dealt with.
+    pub(super) charged: &'a [(usize, u64)],
     /// Whether an outer layer of this gate has reported on the request's address.
     pub(super) is_reported: bool,
 }

@@ -37,7 +37,7 @@ impl Gate {
     ///
     /// # Errors
     ///
-    /// If no rule lists the operation.
+    /// If no rule lists the operation, or if one leaves it out through `except_routes_of`, which needs its routes.
     pub fn operation(&self, name: &str) -> Result<GateLayer, PolicyError> {
         Checkpoint::tagging(self, name).map(GateLayer::new)
     }

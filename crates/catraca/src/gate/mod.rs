@@ -8,6 +8,8 @@ mod decision;
 mod engine;
 #[cfg(any(feature = "tower", feature = "actix"))]
 mod layer;
+#[cfg(any(feature = "tower", feature = "actix"))]
+mod ledger;
 #[cfg(feature = "metrics")]
 mod meters;
 mod plain;
@@ -31,13 +33,15 @@ use parking_lot::{Mutex, RwLock};
 pub(crate) use self::active::Active;
 pub use self::attributes::Attributes;
 #[cfg(any(feature = "tower", feature = "actix"))]
-pub(crate) use self::checkpoint::{Checkpoint, Ledger, Passage};
+pub(crate) use self::checkpoint::{Checkpoint, Passage};
 pub use self::counter::{Counter, Usage};
 use self::current::{Current, Snapshot};
 pub use self::decision::GateDecision;
 use self::engine::{Answer, Reach};
 #[cfg(any(feature = "tower", feature = "actix"))]
 pub use self::layer::GateLayer;
+#[cfg(any(feature = "tower", feature = "actix"))]
+pub(crate) use self::ledger::Ledger;
 pub use self::receipt::GateReceipt;
 pub use self::refusal::{Reason, Refusal};
 use self::reload::Operations;

@@ -118,9 +118,15 @@ impl GateReceipt {
             taken.extend(picked.map(|line| (Arc::clone(&layer.0), line)));
         }
         Settling::start(async move {
-            let mut result = Ok(());
+            // Where an inner layer charged the rest of a cost, the outer one settles no more than its own part.
+            let (mut result, mut outer_parts) = (Ok(()), Vec::new());
             for (layer, line) in taken {
-                result = result.and(line.settle(&layer.store, &layer.decision.active, cost).await);
+                let (active, &Claim { rule, paid, .. }) = (&layer.decision.active, &line.claim);
+                let id = active.rule_id(rule);
+                let parts = outer_parts.iter().filter(|&&(other, part)| other == id && part > paid);
+                let own = parts.fold(cost, |cost, &(_, part)| cost.min(part)).saturating_sub(paid);
+                outer_parts.extend((paid > 0).then_some((id, paid)));
+                result = result.and(line.settle(&layer.store, active, own).await);
             }
             result
         })

@@ -80,8 +80,10 @@ impl Gate {
         let unnamed = || "the work has no operation; describe it with Request::job".to_owned();
         let operation = job.operation().ok_or_else(unnamed)?;
         policy.check_operation(operation)?;
-        let others: Vec<usize> = (policy.rules().iter().enumerate())
-            .filter_map(|(index, rule)| (rule.is_shadow() || !rule.lists_operation(operation)).then_some(index))
+        let others: Vec<(usize, u64)> = (policy.rules().iter().enumerate())
+            .filter_map(|(index, rule)| {
+                (rule.is_shadow() || !rule.lists_operation(operation)).then_some((index, u64::MAX))
+            })
             .collect();
         let overrides = self.0.overrides.read();
         let scope = Scope { address_only: false, charged: &others, overrides: Some(&overrides) };

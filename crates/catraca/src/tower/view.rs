@@ -26,8 +26,7 @@ impl<'a> View<'a> {
 
     #[inline(never)]
     fn unusual_peer(&self) -> Option<Peer> {
-        let mock = || self.extensions.get().map(|&MockConnectInfo::<SocketAddr>(address)| address.into());
-        let peer = self.extensions.get().copied().or_else(mock);
+        let peer = self.extensions.get().map(|&MockConnectInfo::<SocketAddr>(address)| address.into());
         #[cfg(feature = "tonic")]
         let peer = peer.or_else(|| super::grpc::peer(self.extensions));
         peer
@@ -57,8 +56,8 @@ impl RequestView for View<'_> {
 
     #[inline(always)]
     fn peer(&self) -> Option<Peer> {
-        if self.layer.peer.is_some() {
-            return self.layer.peer;
+        if let Some(given) = self.layer.peer.as_ref().or_else(|| self.extensions.get()) {
+            return Some(*given);
         }
         match self.extensions.get() {
             Some(ConnectInfo::<SocketAddr>(address)) => Some(Peer::Ip(address.ip())),

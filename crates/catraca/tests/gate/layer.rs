@@ -7,10 +7,10 @@ use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{ConnectInfo, Request};
 use axum::http::{HeaderMap, StatusCode};
-use axum::middleware::{Next, from_fn};
+use axum::middleware::{Next, from_fn, map_request};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use catraca::{Attributes, Gate};
+use catraca::{Attributes, Gate, GateReceipt};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use tower::{Layer, ServiceBuilder, ServiceExt};
@@ -100,11 +100,14 @@ async fn the_edge_counts_failed_authentication_and_keeps_what_it_charged() {
 async fn an_inner_refusal_waits_for_an_edge_rule_that_the_request_exhausted() {
     let toml = "[[rule]]\nname = 'address'\nalgorithm = 'gcra'\nkey = ['ip']\nlimit = '1/h'\nburst = 3\n\
                 [[rule]]\nname = 'user'\nalgorithm = 'gcra'\nroutes = ['/a']\nkey = ['attr:user']\nlimit = '1/min'\n";
-    let gate = Rig::of(toml).gate;
-    let app = echo().layer(gate.layer().unwrap()).layer(from_fn(authenticate)).layer(gate.edge_layer());
-    for wait in [None, Some("60"), Some("3600")] {
-        let response = send(&app, "/a?x", Body::empty()).await;
-        assert_eq!(response.headers().get("retry-after").map(|wait| wait.to_str().unwrap()), wait);
+    let refunded = toml.replace("burst = 3", "burst = 1\ncount_statuses = [401]");
+    for (toml, last) in [(toml, "3600"), (&refunded, "60")] {
+        let gate = Rig::of(toml).gate;
+        let app = echo().layer(gate.layer().unwrap()).layer(from_fn(authenticate)).layer(gate.edge_layer());
+        for wait in [None, Some("60"), Some(last)] {
+            let response = send(&app, "/a?x", Body::empty()).await;
+            assert_eq!(response.headers().get("retry-after").map(|wait| wait.to_str().unwrap()), wait);
+        }
     }
 }
 
@@ -123,6 +126,47 @@ async fn one_layer_around_a_whole_service_charges_once_however_it_is_reused() {
         assert_eq!(twice.clone().oneshot(request("/", Body::empty())).await.unwrap().status(), status);
         assert_eq!(lazy.clone().oneshot(request("/", Body::empty())).await.unwrap().status(), status);
     }
+}
+
+#[tokio::test]
+async fn a_cost_from_authentication_counts_under_a_rule_that_the_edge_took() {
+    let cost_five = async |mut request: Request| {
+        request.extensions_mut().insert(Attributes::new().with_cost(5));
+        request
+    };
+    let settle = async |request: Request| {
+        let (receipt, cost) = (request.extensions().get::<GateReceipt>().unwrap().clone(), request.uri().query());
+        if let Some(cost) = cost.map(|cost| cost.parse().unwrap()) {
+            receipt.settle("r", cost).unwrap().await.unwrap();
+        }
+    };
+    let toml = "[response]\nrate_limit_headers = 'x-ratelimit'\n[[rule]]\nname = 'r'\nkey = ['ip']\nlimit = '22/day'";
+    for gate in gates(toml) {
+        gate.expose_decisions();
+        let app = Router::new().route("/", get(settle)).layer(gate.layer().unwrap()).layer(gate.layer().unwrap());
+        let app = app.layer(map_request(cost_five)).layer(gate.edge_layer());
+        let seen = visit(&app, &["/", "/?0", "/?3", "/?7", "/", "/"]).await;
+        assert_eq!(seen, "200:17 200:12 200:12 200:9 200:2 429:1");
+    }
+}
+
+#[tokio::test]
+async fn a_peer_from_middleware_goes_before_the_servers() {
+    let app =
+        echo().layer(Rig::rule("key = ['ip']\nlimit = '9/s'\n[block]\nips = ['192.0.2.9']").gate.layer().unwrap());
+    let app = app.layer(axum::Extension(catraca::Peer::from(ip("192.0.2.9"))));
+    assert_eq!(visit(&app, &["/a"]).await, "403");
+}
+
+#[tokio::test]
+async fn a_route_is_left_to_another_rule_only_if_every_reading_leads_there() {
+    let toml = "[[rule]]\nname = 'files'\nroutes = ['/files/{*rest}']\noperations = ['copy']\nkey = ['ip']\nlimit = '99/min'\n\
+                [[rule]]\nname = 'others'\nexcept_routes_of = ['files']\nkey = ['ip']\nlimit = '0/min'";
+    let gate = Rig::of(toml).gate;
+    assert!(gate.operation("copy").unwrap_err().to_string().contains("list its routes under [operations]"));
+    gate.mark_unused(["copy"]).unwrap();
+    let paths = ["/files/a", "/files/a/../b", "/files/../export", "/search/../files/a"];
+    assert_eq!(visit(&echo().layer(gate.layer().unwrap()), &paths).await, "200 200 429 429");
 }
 
 #[tokio::test]

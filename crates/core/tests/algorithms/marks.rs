@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use catraca_core::{Amendment, Ban, BookError, Booking, Charge, Mode, Outcome, Quota, SECOND, State, Verdict, decide};
+use catraca_core::{
+    Algorithm, Amendment, AnyUsage, Ban, BookError, Booking, Charge, MAX_DEBT, Mode, NEVER, Outcome, Quota, Refusals,
+    SECOND, State, Verdict, decide,
+};
 
 use crate::{ALGORITHMS, charge};
 
@@ -72,7 +75,7 @@ fn charges_to_one_counter_add_up() {
     for (costs, remaining) in [([2, 3], 0), ([3, 3], 5)] {
         let (mut states, mut verdicts) = ([State::new(quota.algorithm())], [Verdict::default(); 2]);
         let charges = costs.map(|cost| charge(quota, cost));
-        decide::<catraca_core::AnyUsage>(&mut states, &[Some(0); 2], &charges, Mode::AllOrNothing, 0, &mut verdicts);
+        decide::<AnyUsage>(&mut states, &[Some(0); 2], &charges, Mode::AllOrNothing, 0, &mut verdicts);
         assert_eq!(verdicts[1].remaining, remaining);
     }
 }
@@ -87,9 +90,60 @@ fn a_booking_that_fails_says_how_far_ahead_one_may_go() {
 
 #[test]
 fn a_refund_from_a_log_takes_one_hit_of_a_tick() {
-    let (mut state, one) =
-        (State::new(catraca_core::Algorithm::SlidingLog), charge(Quota::sliding_log("9/h").unwrap(), 1));
+    let (mut state, one) = (State::new(Algorithm::SlidingLog), charge(Quota::sliding_log("9/h").unwrap(), 1));
     let stamps = [0, 1, 1, 2, 2].map(|now| check(&mut state, &one, now).stamp);
     state.amend(&Charge { cost: 5, ..one }, Amendment::Refund(stamps[1]), 2);
     assert_eq!([2, HOUR, HOUR + 1, HOUR + 2].map(|now| state.remaining(&one.quota, now)), [6, 7, 7, 9]);
+}
+
+#[test]
+fn a_charge_with_no_room_in_the_store_refuses_the_request_for_a_second() {
+    let charges = [charge(Quota::gcra("5/h").unwrap(), 1); 2];
+    let (mut states, mut verdicts) = ([State::new(Algorithm::Gcra)], [Verdict::default(); 2]);
+    decide::<AnyUsage>(&mut states, &[Some(0), None], &charges, Mode::AllOrNothing, 0, &mut verdicts);
+    let [known, full] = verdicts;
+    assert_eq!((known.charged, full.outcome, full.reset), (false, Outcome::Full, SECOND));
+    assert_eq!(full.wait_duration(), Some(Duration::from_secs(1)));
+    assert_eq!(Verdict { wait: NEVER, ..full }.wait_duration(), None);
+    assert_eq!(
+        [1, 2].map(|seen| Refusals::default().and(&charges, &verdicts[..seen]).stop(&charges[0])),
+        [false, true]
+    );
+}
+
+#[test]
+fn a_debt_of_whole_windows_ends_with_the_last_of_them() {
+    for (debt, windows) in [(20, 2), (21, 3), (30, 3), (31, 4)] {
+        let (mut state, quota) = (State::new(Algorithm::FixedWindow), Quota::fixed_window("10/h").unwrap());
+        state.amend(&charge(quota, debt), Amendment::Debt, 0);
+        assert_eq!(state.rests_at(&quota), windows * HOUR, "{debt}");
+    }
+}
+
+#[test]
+fn a_charge_from_a_stalled_thread_counts_from_the_start_of_the_later_window() {
+    let (mut state, one) = (State::new(Algorithm::FixedWindow), charge(Quota::fixed_window("9/h").unwrap(), 1));
+    check(&mut state, &one, 5 * HOUR + 1);
+    assert_eq!(check(&mut state, &one, 4 * HOUR).stamp.at, 5 * HOUR);
+}
+
+#[test]
+fn a_pause_of_no_time_leaves_no_mark() {
+    let (mut state, none) = (State::new(Algorithm::Gcra), charge(Quota::gcra("9/h").unwrap(), 0));
+    state.amend(&none, Amendment::Pause(0), HOUR);
+    assert!(state.plain_usage().is_some());
+}
+
+#[test]
+fn a_log_keeps_its_memory_until_most_of_it_is_idle_and_caps_its_debt() {
+    let (mut state, one) = (State::new(Algorithm::SlidingLog), charge(Quota::sliding_log("9999/h").unwrap(), 1));
+    (0..2048).for_each(|now| _ = check(&mut state, &one, now));
+    // Each adds a hit, and leaves 1000, 256 and then 200 others.
+    let bytes = [1047, 1792, 1849].map(|expired| (check(&mut state, &one, HOUR + expired), state.heap_bytes()).1);
+    assert_eq!(bytes, [2048, 2048, 400].map(|hits| hits * 6));
+
+    let stamp = check(&mut state, &one, 3 * HOUR).stamp;
+    (0..2).for_each(|_| state.amend(&Charge { cost: u64::MAX, ..one }, Amendment::Debt, 3 * HOUR));
+    state.amend(&Charge { cost: MAX_DEBT - 9, ..one }, Amendment::Refund(stamp), 3 * HOUR);
+    assert_eq!(state.remaining(&one.quota, 3 * HOUR), 9990);
 }

@@ -21,6 +21,7 @@ fn likely_mistakes_are_named() {
         (GLOBAL, "key = ['ip']\nlimit = '200/min'\nroutes = ['POST /x/{id}']", r#""b": it can never bind: "a""#),
         (GLOBAL, "key = ['ip']\nlimit = '6000/h'", r#""b": it can never bind"#),
         (GLOBAL, GLOBAL, r#""b": it can never bind"#),
+        (GLOBAL, "key = ['ip']\nlimit = '9/s'\n[client_ip]\ntrusted_proxies = ['::/0']", "a client can choose its own"),
         ("key = ['attr:key']\nlimit = '100/min'", "key = ['attr:org']\nlimit = '0.5x a'", "ceiling of 50/min is below"),
         ("key = ['attr:key']\nlimit = '100/min'", "key = ['attr:account']\nlimit = '99/min'", "is below the 100/min"),
         (
