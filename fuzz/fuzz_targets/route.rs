@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         ..RuleSpec::new(&index.to_string(), &[], "1/s")
     };
     let rules = routes.iter().enumerate().map(rule).collect();
-    let format_suffix = text.len() % 2 == 0;
+    let format_suffix = text.len().is_multiple_of(2);
     let spec = PolicySpec { algorithm: Some("gcra".into()), format_suffix, rules, ..PolicySpec::default() };
     let Ok(policy) = Policy::from_spec(spec) else { return };
 
