@@ -107,3 +107,16 @@ fn a_word_and_its_tag_collide_only_by_chance() {
     }
     assert_ne!(hash(hasher.clone(), &[0; 16]), hash(hasher, &[0; 17]));
 }
+
+#[test]
+fn a_name_and_a_kind_of_key_take_no_bit_from_a_fingerprint() {
+    use catraca_core::Key;
+    let (fingerprinter, quota) = (Fingerprinter::new(1), Quota::gcra("1/s").unwrap());
+    let bits = |name: &str, key: u64| {
+        let id = key.with_key(|key| fingerprinter.of(&Charge::new(&Name::limiter(name), key, quota, 1)));
+        u128::from(id.word) << 32 | u128::from(id.tag)
+    };
+    let varied = |of: &dyn Fn(u64) -> u128| (1..100).fold(0, |varied, number| varied | (of(number) ^ of(0)));
+    assert_eq!(varied(&|key| bits("name", key)), (1 << 96) - 1);
+    assert_eq!(varied(&|name| bits(&name.to_string(), 7)), (1 << 96) - 1);
+}

@@ -89,11 +89,16 @@ fn a_booking_that_fails_says_how_far_ahead_one_may_go() {
 }
 
 #[test]
-fn a_refund_from_a_log_takes_one_hit_of_a_tick() {
-    let (mut state, one) = (State::new(Algorithm::SlidingLog), charge(Quota::sliding_log("9/h").unwrap(), 1));
-    let stamps = [0, 1, 1, 2, 2].map(|now| check(&mut state, &one, now).stamp);
-    state.amend(&Charge { cost: 5, ..one }, Amendment::Refund(stamps[1]), 2);
-    assert_eq!([2, HOUR, HOUR + 1, HOUR + 2].map(|now| state.remaining(&one.quota, now)), [6, 7, 7, 9]);
+fn a_refund_from_a_log_takes_no_more_than_its_tick_holds() {
+    for first in [1, 2] {
+        let one = charge(Quota::sliding_log(&format!("{}/h", 8 + first)).unwrap(), 1);
+        let mut state = State::new(Algorithm::SlidingLog);
+        check(&mut state, &Charge { cost: first, ..one }, 0);
+        let stamps = [1, 1, 2, 2].map(|now| check(&mut state, &one, now).stamp);
+        state.amend(&Charge { cost: 5, ..one }, Amendment::Refund(stamps[0]), 2);
+        let remaining = [2, HOUR, HOUR + 1, HOUR + 2].map(|now| state.remaining(&one.quota, now));
+        assert_eq!(remaining, [6, 6 + first, 6 + first, 8 + first]);
+    }
 }
 
 #[test]

@@ -7,8 +7,8 @@ mod threads;
 
 use std::sync::LazyLock;
 
-use catraca_core::{Algorithm, Charge, Key, Mode, Name, Quota, Verdict};
-use catraca_store::{LocalStore, ManualClock, MemoryStore, StoreConfig, conformance};
+use catraca_core::{Algorithm, Amendment, Charge, Key, Mode, Name, Quota, Verdict};
+use catraca_store::{LocalStore, ManualClock, MemoryStore, Store, StoreConfig, conformance};
 
 const ALGORITHMS: [Algorithm; 3] = [Algorithm::FixedWindow, Algorithm::Gcra, Algorithm::SlidingLog];
 static NAME: LazyLock<Name> = LazyLock::new(|| Name::limiter("test"));
@@ -37,7 +37,12 @@ fn check(store: &impl LocalStore, key: impl Key, quota: Quota, cost: u64) -> Ver
     verdicts[0]
 }
 
-on_both_stores!(conforms, thousands_of_quotas_keep_their_own_counts, keys_of_every_length_are_told_apart);
+on_both_stores!(
+    conforms,
+    thousands_of_quotas_keep_their_own_counts,
+    keys_of_every_length_are_told_apart,
+    a_retry_passes_at_its_wait_and_not_a_tick_sooner
+);
 
 fn conforms<S: LocalStore>(make: fn(StoreConfig) -> S) {
     futures_lite::future::block_on(conformance::run(|clock| make(StoreConfig::new().clock(clock))));
@@ -61,6 +66,41 @@ fn keys_of_every_length_are_told_apart<S: LocalStore>(make: fn(StoreConfig) -> S
             assert_eq!(check(&store, &key, quota, 1).charged, allowed, "{key:?}");
         }
     }
+}
+
+fn a_retry_passes_at_its_wait_and_not_a_tick_sooner<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    for (algorithm, count) in ALGORITHMS.into_iter().flat_map(|algorithm| [(algorithm, 1), (algorithm, 3)]) {
+        // Shorter than the pause between sweeps, which take another path.
+        let (clock, quota) = (ManualClock::new(), Quota::parse(algorithm, &format!("{count}/3ms")).unwrap());
+        let store = make(StoreConfig::new().clock(&clock));
+        assert_eq!(store.as_local().unwrap().local_clock().now(), clock.now());
+        for _ in 0..20 {
+            let wait = (0..4).map(|_| check(&store, "key", quota, 1).wait).max().unwrap();
+            clock.set(clock.now() + wait - 1);
+            assert_eq!(check(&store, "key", quota, 1).wait, 1, "{algorithm}");
+            clock.set(clock.now() + 1);
+            assert!(check(&store, "key", quota, 1).charged, "{algorithm}");
+        }
+    }
+}
+
+#[test]
+fn a_counter_is_judged_by_the_quota_of_its_last_write() {
+    let store = MemoryStore::with_config(StoreConfig::new().clock(ManualClock::new()));
+    let quota = |count| Quota::fixed_window("1/h").unwrap().with_count(count).unwrap();
+    let amend =
+        |count, amendment| store.amend_now(&Charge::new(&NAME, "key".into(), quota(count), 1), amendment).unwrap();
+    let judged_by = || store.usage()[0].quota.count();
+    let stamp = check(&store, "key", quota(9), 5).stamp;
+    check(&store, "key", quota(2), 1);
+    check(&store, "key", quota(20), 0);
+    amend(30, Amendment::Refund(stamp));
+    amend(0, Amendment::Debt);
+    assert_eq!(judged_by(), 9);
+    amend(40, Amendment::Debt);
+    assert_eq!(judged_by(), 40);
+    check(&store, "key", quota(50), 1);
+    assert_eq!(judged_by(), 50);
 }
 
 #[test]

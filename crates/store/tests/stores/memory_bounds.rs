@@ -15,6 +15,9 @@ on_both_stores!(
     several_shards_fill_before_anybody_is_turned_away,
     newcomers_at_the_cap_are_counted,
     logs_and_bans_that_grow_stay_under_the_cap,
+    logs_that_grow_together_stay_under_the_cap,
+    a_key_that_has_grown_heavy_since_a_scan_stays,
+    a_peek_evicts_nothing,
     sweeping_keeps_every_live_key,
     a_swept_key_earns_nothing_from_a_clock_that_steps_back,
 );
@@ -122,6 +125,37 @@ fn logs_and_bans_that_grow_stay_under_the_cap<S: LocalStore>(make: fn(StoreConfi
         });
         assert!(!verdicts[0].charged && store.stats().bytes <= CAP);
     }
+}
+
+fn logs_that_grow_together_stay_under_the_cap<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    let ((store, _), log) = (capped(make, CAP), Quota::sliding_log("1000000/h").unwrap());
+    let charges = ["a", "b", "c"].map(|key| Charge::new(&NAME, key.into(), log, 1));
+    for _ in 0..5000 {
+        store.decide_now(&charges, Mode::InOrder, &mut [Verdict::default(); 3]);
+        assert!(store.stats().bytes <= CAP);
+    }
+}
+
+/// Adds keys that have each spent 2, up to the first eviction, and returns how many.
+fn fill_with_light_keys(store: &impl LocalStore, quota: Quota) -> u64 {
+    (0..).find(|key| check(store, key, quota, 2).charged && store.stats().evictions > 0).unwrap()
+}
+
+fn a_key_that_has_grown_heavy_since_a_scan_stays<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    let ((store, _), quota) = (capped(make, CAP), Quota::fixed_window("10/h").unwrap());
+    let next = fill_with_light_keys(&store, quota) + 1;
+    check(&store, "riser", quota, 1);
+    check(&store, "riser", quota, 7);
+    (next..next + 5).for_each(|key| _ = check(&store, key, quota, 2));
+    assert_eq!(check(&store, "riser", quota, 0).remaining, 2);
+}
+
+fn a_peek_evicts_nothing<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    let ((store, _), quota) = (capped(make, CAP), Quota::fixed_window("10/h").unwrap());
+    fill_with_light_keys(&store, quota);
+    let (before, mut verdicts) = (store.stats(), [Verdict::default()]);
+    store.decide_now(&[Charge::new(&NAME, "new".into(), quota, 1)], Mode::Peek, &mut verdicts);
+    assert_eq!((verdicts[0].remaining, store.stats()), (10, before));
 }
 
 fn sweeping_keeps_every_live_key<S: LocalStore>(make: fn(StoreConfig) -> S) {
