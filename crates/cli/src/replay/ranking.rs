@@ -5,23 +5,25 @@ const CAPACITY: usize = 28_000;
 
 /// Finds the most frequent items of a stream in fixed memory, by the Misra-Gries method.
 pub(super) struct Ranking<T> {
-    /// The times seen since the item came in, and its weight, which every purge lowers.
-    counts: HashMap<T, (u64, u64), ahash::RandomState>,
+    /// The times seen since the item came in, and its weight, which every purge lowers. Items go by their secret hash,
+    /// so that the table fits in the cache.
+    counts: HashMap<u64, (u64, u64, Box<T>), ahash::RandomState>,
     pub(super) is_exact: bool,
 }
 
-impl<T: Eq + Hash + Clone> Ranking<T> {
+impl<T: Hash> Ranking<T> {
     pub(super) fn new() -> Self {
         Self { counts: HashMap::default(), is_exact: true }
     }
 
     pub(super) fn add(&mut self, item: T) {
-        let (seen, weight) = self.counts.entry(item).or_default();
+        let hash = self.counts.hasher().hash_one(&item);
+        let (seen, weight, _) = self.counts.entry(hash).or_insert_with(|| (0, 0, Box::new(item)));
         (*seen, *weight) = (*seen + 1, *weight + 1);
         if self.counts.len() == CAPACITY {
-            let mut weights: Vec<u64> = self.counts.values().map(|&(_, weight)| weight).collect();
+            let mut weights: Vec<u64> = self.counts.values().map(|&(_, weight, _)| weight).collect();
             let median = *weights.select_nth_unstable(CAPACITY / 2).1;
-            self.counts.retain(|_, (_, weight)| {
+            self.counts.retain(|_, (_, weight, _)| {
                 *weight = weight.saturating_sub(median);
                 *weight > 0
             });
@@ -31,7 +33,7 @@ impl<T: Eq + Hash + Clone> Ranking<T> {
 
     /// The most frequent first. Unless the ranking is exact, a count is a lower bound.
     pub(super) fn top<L: Ord>(&self, count: usize, label: impl Fn(&T) -> L) -> Vec<(u64, L)> {
-        let mut all: Vec<_> = self.counts.iter().map(|(item, &(seen, _))| (seen, label(item))).collect();
+        let mut all: Vec<_> = self.counts.values().map(|(seen, _, item)| (*seen, label(item))).collect();
         all.sort_unstable_by(|a, b| b.0.cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
         all.truncate(count);
         all

@@ -133,7 +133,10 @@ impl Inner {
                 now = now.max(stripes.of(id).rested_until);
             }
             let mut growth = if known || !step.creates() { 0 } else { bytes };
-            if !self.budget.has_room(wanted + growth + entry.most_growth(charge, now)) {
+            let most = entry.most_growth(charge, now);
+            if self.budget.has_room(wanted + growth + most) {
+                growth += most;
+            } else {
                 growth += step.growth(&entry, charge, now);
                 if growth > 0 && !self.budget.has_room(wanted + growth) {
                     result = result.and(Err((seat, wanted + growth)));

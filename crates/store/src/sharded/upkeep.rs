@@ -187,6 +187,14 @@ impl<'a> Upkeep<'a> {
             sample.seen += table.bucket(index).keys().count();
             // A removal can move another key into the bucket, so each starts a fresh look.
             while let Some(slot) = table.bucket(index).keys().find_map(|slot| {
+                // Locking a live key would take its line from the threads that use it.
+                if slot
+                    .read()
+                    .and_then(|seen| self.store.quotas.unpack(&seen))
+                    .is_some_and(|entry| !entry.is_stale(self.now))
+                {
+                    return None;
+                }
                 let mut slot = slot.lock();
                 inspect(self.store, &mut slot, |entry| entry.is_stale(self.now)).then_some(slot)
             }) {
