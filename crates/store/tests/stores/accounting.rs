@@ -7,7 +7,7 @@ use catraca_store::{LocalStore, ManualClock, StoreConfig};
 
 use crate::{ALGORITHMS, NAME, check, on_both_stores};
 
-on_both_stores!(it_counts_what_it_holds_and_gives_it_back);
+on_both_stores!(it_counts_what_it_holds_and_gives_it_back, a_store_that_is_dropped_leaves_nothing);
 
 /// The bytes that `work` leaves allocated on this thread.
 fn held_by(work: impl FnOnce()) -> i64 {
@@ -41,4 +41,14 @@ fn it_counts_what_it_holds_and_gives_it_back<S: LocalStore>(make: fn(StoreConfig
         call_until(Duration::from_secs(1), &|held, counted| held < 4096 && counted < 4096);
         assert_eq!((store.stats().keys, store.stats().evictions), (0, 0));
     }
+}
+
+fn a_store_that_is_dropped_leaves_nothing<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    let use_one = || {
+        let store = make(StoreConfig::new().clock(ManualClock::new()).memory_cap(2 << 20));
+        (0..900).for_each(|key| _ = check(&store, key, Quota::parse(ALGORITHMS[key % 3], "5/h").unwrap(), 1));
+    };
+    // The first use sets up what a process and a thread keep.
+    use_one();
+    assert!(held_by(use_one) < 2048);
 }

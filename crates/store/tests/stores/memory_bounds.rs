@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use catraca_core::{Amendment, Ban, BookError, Booking, Charge, Mode, Outcome, Quota, SECOND, Verdict};
+use catraca_core::{Amendment, Ban, BookError, Booking, Charge, KeyBuf, Mode, Outcome, Quota, SECOND, Verdict};
 use catraca_store::{LocalStore, ManualClock, StoreConfig};
 
 use crate::{ALGORITHMS, NAME, check, on_both_stores};
@@ -18,6 +18,9 @@ on_both_stores!(
     logs_that_grow_together_stay_under_the_cap,
     a_key_that_has_grown_heavy_since_a_scan_stays,
     a_peek_evicts_nothing,
+    keys_that_come_and_go_in_a_small_table_lose_no_others,
+    one_request_may_bring_many_new_keys,
+    newcomers_that_are_turned_away_leave_each_known_key_its_own_verdict,
     sweeping_keeps_every_live_key,
     a_swept_key_earns_nothing_from_a_clock_that_steps_back,
 );
@@ -156,6 +159,44 @@ fn a_peek_evicts_nothing<S: LocalStore>(make: fn(StoreConfig) -> S) {
     let (before, mut verdicts) = (store.stats(), [Verdict::default()]);
     store.decide_now(&[Charge::new(&NAME, "new".into(), quota, 1)], Mode::Peek, &mut verdicts);
     assert_eq!((verdicts[0].remaining, store.stats()), (10, before));
+}
+
+fn keys_that_come_and_go_in_a_small_table_lose_no_others<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    let ((store, clock), quota) = (capped(make, 8192), Quota::gcra("1/s").unwrap());
+    let live = fill(&capped(make, 8192).0, quota) * 3 / 4;
+    for newest in 0..1500_u64 {
+        clock.advance(Duration::from_micros(SECOND / live));
+        assert!(check(&store, newest, quota, 1).charged);
+        assert!((newest.saturating_sub(live - 1)..newest).all(|key| !check(&store, key, quota, 1).charged));
+    }
+}
+
+/// Charges 1 to each key, in order.
+fn decide_all(store: &impl LocalStore, keys: &[u64], quota: Quota) -> Vec<Verdict> {
+    let (keys, mut verdicts) = (Vec::from_iter(keys.iter().map(KeyBuf::of)), vec![Verdict::default(); keys.len()]);
+    let charges: Vec<_> = keys.iter().map(|key| Charge::new(&NAME, key.as_key(), quota, 1)).collect();
+    store.decide_now(&charges, Mode::InOrder, &mut verdicts);
+    verdicts
+}
+
+fn one_request_may_bring_many_new_keys<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    let ((store, _), quota) = (capped(make, 2 << 20), Quota::gcra("1/h").unwrap());
+    for allowed in [true, false] {
+        let verdicts = decide_all(&store, &Vec::from_iter(0..300), quota);
+        assert!(verdicts.iter().all(|verdict| verdict.outcome.is_allowed() == allowed));
+    }
+}
+
+fn newcomers_that_are_turned_away_leave_each_known_key_its_own_verdict<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    let ((store, clock), quota) = (capped(make, CAP), Quota::gcra("1/h").unwrap());
+    for key in 0..8 {
+        check(&store, key, quota, 1);
+        clock.advance(Duration::from_secs(1));
+    }
+    fill(&store, quota);
+    let verdicts = decide_all(&store, &Vec::from_iter((0..8).flat_map(|key| [key, u64::MAX - key])), quota);
+    let waits = (3592..3600).flat_map(|wait| [(Outcome::Limited, wait), (Outcome::Full, 1)]);
+    assert!(verdicts.iter().map(|verdict| (verdict.outcome, verdict.wait / SECOND)).eq(waits), "{verdicts:?}");
 }
 
 fn sweeping_keeps_every_live_key<S: LocalStore>(make: fn(StoreConfig) -> S) {
