@@ -1,8 +1,8 @@
 //! The only `unsafe` in catraca: a slot that is read without a lock, and a table that is replaced while being read.
 //!
-//! A lock per shard costs two contended atomic writes on every decision, refusals included, and measures about 1.5
-//! times governor's speed. A slot that carries its own lock costs one write, on the line that is needed anyway, and
-//! a refusal costs none. Both types are safe to use.
+//! A lock per shard costs two contended atomic writes on every decision, refusals included: on one hot key, several
+//! times what the rest of a refusal takes. A slot that carries its own lock costs one write, on the line that is
+//! needed anyway, and a refusal costs none. What this module exports is safe to use.
 #![allow(unsafe_code)]
 
 mod pin;
