@@ -130,6 +130,8 @@ impl Anchor {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]
@@ -151,6 +153,21 @@ mod tests {
             let (before, now, after) = (wall_time(), [clock.now(), clock.now()], wall_time());
             assert!(now.iter().all(|now| (before - 1_000_000..after + 1_000_000).contains(now)));
         }
+    }
+
+    #[test]
+    fn it_keeps_up_between_two_settings_of_the_counter() {
+        let clock = SystemClock::get();
+        let (first, from) = (clock.now(), Instant::now());
+        while from.elapsed() < Duration::from_millis(2) {}
+        assert!(clock.now() >= first + 1900);
+    }
+
+    #[test]
+    fn it_counts_in_microseconds() {
+        let started = Instant::now() - Duration::from_millis(3500);
+        let elapsed = SystemClock { started, ..SystemClock::new(None) }.elapsed();
+        assert!((3_500_000..=started.elapsed().as_micros() as u64).contains(&elapsed));
     }
 
     #[test]
