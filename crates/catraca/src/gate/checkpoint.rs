@@ -198,9 +198,9 @@ impl Checkpoint {
         notes: &mut Notes,
     ) {
         if self.uses().may_stack() {
-            let ledger = notes.ledger.insert(outer.cloned().unwrap_or_default());
+            let (ledger, cost) = (notes.ledger.insert(outer.cloned().unwrap_or_default()), request.cost());
             for (claim, verdict) in decided.claims.iter().zip(decided.verdicts) {
-                ledger.note(active, claim.rule, request.cost(), verdict);
+                ledger.note(active, claim.rule, cost, verdict);
             }
         }
         notes.awaits_status = decided.claims.iter().any(|claim| active.policy.rules()[claim.rule].counts_by_status());

@@ -92,7 +92,7 @@ impl Gate {
                 .select(request, |selection| self.answer_now(store, active, request, selection, reach, observe));
         }
         let mut claims = Claims::new();
-        self.plan(active, request, reach, &mut claims)?;
+        active.policy.select(request, |selection| self.claim(active, request, selection, reach, &mut claims))?;
         if claims.is_empty() {
             return Ok(Answer::default());
         }
@@ -103,17 +103,6 @@ impl Gate {
         let origin = self.0.store.decide(&charges, active.policy.charging().into(), on_failure, &mut verdicts).await;
         self.stop_timer(started);
         Ok(self.conclude(active, request, Decided { claims: &claims, verdicts: &verdicts, origin }, observe))
-    }
-
-    #[inline]
-    pub(super) fn plan(
-        &self,
-        active: &Active,
-        request: &impl RequestView,
-        reach: Reach<'_>,
-        claims: &mut Claims,
-    ) -> Result<(), Halt> {
-        active.policy.select(request, |selection| self.claim(active, request, selection, reach, claims))
     }
 
     #[inline]

@@ -128,9 +128,7 @@ impl Gate {
 
     /// Decides a request, and charges it if it passes.
     pub async fn decide(&self, request: &impl RequestView) -> GateDecision {
-        if self.is_local()
-            && let Some(decision) = self.decide_now(request)
-        {
+        if let Some(decision) = self.decide_now(request) {
             return decision;
         }
         let active = Arc::clone(&self.active());
@@ -143,6 +141,9 @@ impl Gate {
     /// `None` if the store is not in this process: nothing was charged, so [`decide`](Self::decide) instead.
     #[inline]
     pub fn decide_now(&self, request: &impl RequestView) -> Option<GateDecision> {
+        if !self.is_local() {
+            return None;
+        }
         let active = &*self.active();
         let answer = active.policy.select(
             request,
