@@ -1,6 +1,6 @@
 use catraca_core::{Algorithm, Gcra, Outcome, Quota, Stamp, State, Verdict, Window};
 
-use crate::packed::Packed;
+use crate::{meter::Head, packed::Packed};
 
 const OUTCOMES: [Outcome; 6] =
     [Outcome::Allowed, Outcome::Limited, Outcome::Never, Outcome::Banned, Outcome::Full, Outcome::Unavailable];
@@ -16,18 +16,22 @@ const DEFERRED: u64 = 1 << 5;
 #[derive(Clone, Copy, Debug)]
 pub struct Answer {
     flags: u64,
-    /// (remaining, wait, reset), or if deferred the usage after the decision and its time: (time, amount, now).
+    /// (remaining, wait, reset), or if deferred the usage after the decision and its time: (head, amount, now).
     figures: (u64, u64, u64),
     stamp: Stamp,
 }
 
 impl Answer {
-    /// The answer for a plain usage, given as it stands after the decision.
+    /// The answer for a charge that was made at `now`, and left this usage.
     #[inline(always)]
-    pub(crate) fn deferred(allowed: bool, charged_at: Option<u64>, (time, amount): (u64, u64), now: u64) -> Self {
-        let outcome = if allowed { Outcome::Allowed } else { Outcome::Limited };
-        let flags = DEFERRED | outcome as u64 | if charged_at.is_some() { CHARGED } else { 0 };
-        Self { flags, figures: (time, amount, now), stamp: Stamp { at: charged_at.unwrap_or(0), epoch: 0 } }
+    pub(crate) fn spent(head: Head, amount: u64, now: u64) -> Self {
+        Self { flags: DEFERRED | CHARGED, figures: (head.0, amount, now), stamp: Stamp { at: now, epoch: 0 } }
+    }
+
+    /// The answer for one that left this usage as it was.
+    #[inline(always)]
+    pub(crate) fn unspent(outcome: Outcome, head: Head, amount: u64, now: u64) -> Self {
+        Self { flags: DEFERRED | outcome as u64, figures: (head.0, amount, now), stamp: Stamp::default() }
     }
 
     /// Whether the charge fit, and why not.
@@ -60,9 +64,9 @@ impl Answer {
 
     #[inline(always)]
     fn work_out<U: Packed>(&self, quota: &Quota, cost: u64, verdict: &mut Verdict) {
-        let (time, amount, now) = self.figures;
+        let (head, amount, now) = self.figures;
         let retry = (!self.is(Outcome::Allowed)).then_some(cost);
-        State::from(U::unpack(time, amount, quota)).report(quota, false, retry, verdict, now);
+        State::from(U::unpack(Head(head).time(), amount, quota)).report(quota, false, retry, verdict, now);
     }
 }
 

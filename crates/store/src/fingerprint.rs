@@ -13,10 +13,10 @@ pub(crate) struct Fingerprint {
 }
 
 impl Fingerprint {
-    /// `shards` is a power of two, up to 256.
+    /// `last_shard` is one less than a power of two.
     #[inline(always)]
-    pub(crate) fn new(word: u64, tag: u32, shards: usize) -> Self {
-        Self { shard: word as u8 & (shards - 1) as u8, tag, word }
+    pub(crate) fn new(word: u64, tag: u32, last_shard: u8) -> Self {
+        Self { shard: word as u8 & last_shard, tag, word }
     }
 }
 
@@ -39,12 +39,13 @@ impl Salt {
 /// Makes fingerprints with a secret of its own, so that nobody can choose keys that collide.
 pub(crate) struct Fingerprinter {
     hasher: ahash::AHasher,
-    shards: usize,
+    last_shard: u8,
 }
 
 impl Fingerprinter {
+    /// `shards` is a power of two, up to 256.
     pub(crate) fn new(shards: usize) -> Self {
-        Self { hasher: secret().build_hasher(), shards }
+        Self { hasher: secret().build_hasher(), last_shard: (shards - 1) as u8 }
     }
 
     #[inline(always)]
@@ -55,8 +56,8 @@ impl Fingerprinter {
     #[inline(always)]
     pub(crate) fn salted(&self, salt: Salt, key: KeyRef<'_>) -> Fingerprint {
         let (word, tag) = hash(self.hasher.clone(), key.bytes());
-        let kind = u64::from(key.kind()).wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
-        Fingerprint::new((word ^ (salt.word ^ kind)).max(1), tag ^ salt.tag, self.shards)
+
+        Fingerprint::new((word ^ (salt.word ^ u64::from(key.kind()))).max(1), tag ^ salt.tag, self.last_shard)
     }
 }
 

@@ -12,7 +12,9 @@ mod source {
     pub mod lane;
     pub mod locks;
     pub mod memory;
+    pub mod meter;
     pub mod packed;
+    pub mod raw;
     pub mod sharded;
     pub mod step;
     pub mod store;
@@ -22,7 +24,7 @@ mod source {
 
 mod sync {
     pub(crate) use shuttle::sync::MutexGuard;
-    pub(crate) use shuttle::sync::atomic::{AtomicU64, fence};
+    pub(crate) use shuttle::sync::atomic::{AtomicU32, AtomicU64, fence};
     pub(crate) use shuttle::thread::yield_now;
 
     /// Readers outlive a run, which shuttle's atomics cannot. loom checks them.

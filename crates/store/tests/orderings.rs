@@ -2,15 +2,15 @@
 //! reordering that the memory model allows. Their own source is compiled here, against loom's atomics.
 #![allow(dead_code, unsafe_code, reason = "the included source serves a library")]
 
-#[path = "../src/sharded/raw/slot.rs"]
+#[path = "../src/raw/slot.rs"]
 mod slot;
 
-#[path = "../src/sharded/raw/reader.rs"]
+#[path = "../src/raw/reader.rs"]
 mod reader;
 
 mod sync {
     pub(crate) use loom::hint::spin_loop;
-    pub(crate) use loom::sync::atomic::{AtomicU64 as ReaderWord, fence};
+    pub(crate) use loom::sync::atomic::{AtomicU32, AtomicU64 as ReaderWord, fence};
     pub(crate) use loom::thread::yield_now;
 
     /// loom's, with the `get_mut` that it lacks.
@@ -54,7 +54,7 @@ fn a_reader_sees_one_whole_key_or_nothing() {
             move || slot.lock().put(2, 2, Contents::Inline { head: 2, body: 2 })
         });
         if let Some(seen) = slot.read() {
-            assert_eq!([seen.tag().into(), seen.head(), seen.body().unwrap()], [seen.word; 3]);
+            assert_eq!([seen.tag.into(), seen.head, seen.body], [seen.word; 3]);
         }
         writer.join().unwrap();
     });
@@ -65,10 +65,8 @@ fn of_two_writers_from_one_snapshot_one_wins() {
     loom::model(|| {
         let slot = slot_with::<()>(Contents::Inline { head: 0, body: 0 });
         let add = |slot: &Slot<()>| {
-            u64::from(
-                slot.read()
-                    .is_some_and(|seen| slot.overwrite_unchanged(&seen, seen.head() + 1, seen.body().unwrap() + 1)),
-            )
+            let seen = slot.glance();
+            u64::from(slot.overwrite_unchanged(&seen, seen.head + 1, seen.body + 1))
         };
         let other = thread::spawn({
             let slot = slot.clone();
@@ -77,7 +75,7 @@ fn of_two_writers_from_one_snapshot_one_wins() {
         let added = add(&slot) + other.join().unwrap();
         let seen = slot.read().unwrap();
         assert!(added > 0);
-        assert_eq!((seen.head(), seen.body()), (added, Some(added)));
+        assert_eq!((seen.head, seen.body), (added, added));
     });
 }
 
@@ -89,7 +87,7 @@ fn a_box_has_one_user_at_a_time_while_it_is_moved_out() {
         let charger = thread::spawn({
             let slot = slot.clone();
             move || {
-                let mut guard = slot.read().and_then(|seen| slot.lock_unchanged(&seen))?;
+                let mut guard = slot.lock_unchanged(&slot.glance())?;
                 guard.boxed().map(|count| count.set(count.get() + 1))
             }
         });
@@ -121,7 +119,7 @@ fn a_table_is_freed_only_after_its_readers() {
         let (reader, is_linked, table) = &*shared;
         is_linked.swap(false, AcqRel);
         fence(SeqCst);
-        if reader.visit().is_none_or(|visit| reader.has_ended(visit)) {
+        if (0..2).any(|_| !reader.is_inside()) {
             table.set("freed");
         }
         reading.join().unwrap();

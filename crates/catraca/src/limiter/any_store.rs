@@ -27,7 +27,7 @@ impl<S: LocalStore> AnyStore for S {
     }
 
     async fn attempt(limiter: &Limiter<S>, key: &KeyBuf, cost: u64, mode: Mode) -> Decision {
-        limiter.decide(key, &limiter.lane, limiter.quota, cost, mode)
+        limiter.decide(key, &limiter.lane, &limiter.quota, cost, mode)
     }
 }
 

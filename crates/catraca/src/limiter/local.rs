@@ -35,20 +35,20 @@ impl<S: LocalStore> Limiter<S> {
     /// Spends 1 of the key's quota if it fits. A refusal spends nothing.
     #[inline]
     pub fn check(&self, key: impl Key) -> Decision {
-        self.decide(key, &self.lane, self.quota, 1, Mode::AllOrNothing)
+        self.decide(key, &self.lane, &self.quota, 1, Mode::AllOrNothing)
     }
 
     /// Spends `cost` if all of it fits.
     #[inline]
     pub fn check_n(&self, key: impl Key, cost: u64) -> Decision {
-        self.decide(key, &self.lane, self.quota, cost, Mode::AllOrNothing)
+        self.decide(key, &self.lane, &self.quota, cost, Mode::AllOrNothing)
     }
 
     /// Spends `cost` under a quota for this call, such as that of the key's plan. Usage carries over between quotas
     /// of the same algorithm and period.
     #[inline]
     pub fn check_with(&self, key: impl Key, quota: Quota, cost: u64) -> Decision {
-        self.decide(key, &self.store.lane(&self.name, &quota), quota, cost, Mode::AllOrNothing)
+        self.decide(key, &self.store.lane(&self.name, &quota), &quota, cost, Mode::AllOrNothing)
     }
 
     /// Spends `cost` from every (key, quota) in one atomic step, or from none of them.
@@ -73,7 +73,7 @@ impl<S: LocalStore> Limiter<S> {
     /// Whether [`check`](Self::check) would pass, and what remains. It spends nothing.
     #[inline]
     pub fn peek(&self, key: impl Key) -> Decision {
-        self.decide(key, &self.lane, self.quota, 1, Mode::Peek)
+        self.decide(key, &self.lane, &self.quota, 1, Mode::Peek)
     }
 
     /// Returns what still counts of a charge: nothing once its window has ended, that hit alone in a log, and in
@@ -146,12 +146,12 @@ impl<S: LocalStore> Limiter<S> {
     }
 
     #[inline(always)]
-    pub(super) fn decide(&self, key: impl Key, lane: &Lane, quota: Quota, cost: u64, mode: Mode) -> Decision {
+    pub(super) fn decide(&self, key: impl Key, lane: &Lane, quota: &Quota, cost: u64, mode: Mode) -> Decision {
         let verdict = key.with_key(
             #[inline(always)]
-            |key| self.store.decide_one(lane, &self.charge(key, quota, cost), mode),
+            |key| self.store.decide_one(lane, &self.charge(key, *quota, cost), mode),
         );
-        Decision::new(verdict, quota, cost, Origin::Store)
+        Decision::new(verdict, *quota, cost, Origin::Store)
     }
 
     fn amend(&self, key: impl Key, quota: Quota, cost: u64, amendment: Amendment) -> Result<(), Unavailable> {

@@ -1,16 +1,21 @@
+mod counter;
 mod manual;
 mod system;
 
 use std::time::Duration;
 
 pub use manual::ManualClock;
-use system::SystemClock;
+use {counter::Counter, system::SystemClock};
 
 /// The time that a store decides on, in microseconds since the Unix epoch. Cheap to make and to clone.
 ///
 /// The default is the system's time. For tests, convert a [`ManualClock`].
 #[derive(Clone, Debug)]
-pub struct Clock(Source);
+pub struct Clock {
+    /// Asked first, with no look at the source. A manual clock's never answers.
+    counter: &'static Counter,
+    source: Source,
+}
 
 #[derive(Clone, Debug)]
 enum Source {
@@ -19,18 +24,28 @@ enum Source {
 }
 
 impl Clock {
+    fn of_system(system: &'static SystemClock) -> Self {
+        Self { counter: &system.counter, source: Source::System(system) }
+    }
+
     /// The time now.
     #[inline(always)]
     pub fn now(&self) -> u64 {
-        match &self.0 {
-            Source::System(clock) => clock.now(),
+        self.counter.now().unwrap_or_else(|| self.ask_the_source())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn ask_the_source(&self) -> u64 {
+        match &self.source {
+            Source::System(clock) => clock.ask_the_system(),
             Source::Manual(clock) => clock.now(),
         }
     }
 
     /// The manual clock behind this one, if there is one.
     pub fn as_manual(&self) -> Option<&ManualClock> {
-        match &self.0 {
+        match &self.source {
             Source::System(_) => None,
             Source::Manual(clock) => Some(clock),
         }
@@ -44,13 +59,14 @@ impl Clock {
 
 impl Default for Clock {
     fn default() -> Self {
-        Self(Source::System(SystemClock::get()))
+        Self::of_system(SystemClock::get())
     }
 }
 
 impl From<ManualClock> for Clock {
     fn from(clock: ManualClock) -> Self {
-        Self(Source::Manual(clock))
+        static NONE: Counter = Counter::none();
+        Self { counter: &NONE, source: Source::Manual(clock) }
     }
 }
 

@@ -1,26 +1,17 @@
-//! Unix time at the price of the CPU's counter.
-//!
-//! The counter drifts from real time by up to 80 ppm, so every 10 ms one caller sets it against the operating
-//! system's monotonic clock, which keeps it within a tick. That clock in turn follows the wall clock.
+//! Unix time from the operating system's monotonic clock, which in turn follows the wall clock.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Relaxed, Ordering::Release};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
-/// Ticks between two settings of the counter.
-const TRUSTED_FOR: u64 = 10_000;
-/// A setting that took more ticks than this was interrupted, and is thrown away.
-const LONGEST_SETTING: u64 = 5;
+use super::Counter;
+
 /// A wall clock that went back is followed by one tick in this many.
 const SLEW: u64 = 10_000;
 
 #[derive(Debug)]
 pub(super) struct SystemClock {
-    counter: Option<Counter>,
-    /// Added to the counter's ticks, it gives Unix time.
-    offset: AtomicU64,
-    /// The counter's ticks at which `offset` runs out.
-    trusted_until: AtomicU64,
+    pub(super) counter: Counter,
     started: Instant,
     anchor: Anchor,
 }
@@ -39,37 +30,21 @@ impl SystemClock {
     fn new(kernel_clock_source: Option<&str>) -> Self {
         let agrees_across_cores = matches!(kernel_clock_source.map(str::trim), Some("tsc" | "arch_sys_counter"));
         Self {
-            counter: agrees_across_cores.then(Counter::new),
-            offset: AtomicU64::new(0),
-            trusted_until: AtomicU64::new(0),
+            counter: if agrees_across_cores { Counter::calibrated() } else { Counter::none() },
             started: Instant::now(),
             anchor: Anchor::default(),
         }
     }
 
-    #[inline(always)]
-    pub(super) fn now(&self) -> u64 {
-        if let Some(counter) = &self.counter {
-            let ticks = counter.ticks();
-            if ticks < self.trusted_until.load(Acquire) {
-                return ticks.wrapping_add(self.offset.load(Relaxed));
-            }
-        }
-        self.ask_the_system()
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn ask_the_system(&self) -> u64 {
-        let before = self.counter.as_ref().map(Counter::ticks);
+    /// Also sets the counter.
+    pub(super) fn ask_the_system(&self) -> u64 {
+        let before = self.counter.ticks();
         let elapsed = self.elapsed();
-        let after = self.counter.as_ref().map(Counter::ticks);
+        let after = self.counter.ticks();
         let now = (elapsed + self.anchor.at(elapsed, || wall_time().saturating_sub(self.elapsed())))
             .min(catraca_core::MAX_TIME);
-        if let Some((_, after)) = before.zip(after).filter(|(before, after)| after.abs_diff(*before) <= LONGEST_SETTING)
-        {
-            self.offset.store(now.wrapping_sub(after), Relaxed);
-            self.trusted_until.store(after + TRUSTED_FOR, Release);
+        if let (Some(before), Some(after)) = (before, after) {
+            self.counter.set(before, now, after);
         }
         now
     }
@@ -77,26 +52,6 @@ impl SystemClock {
     fn elapsed(&self) -> u64 {
         let elapsed = self.started.elapsed();
         elapsed.as_secs() * 1_000_000 + u64::from(elapsed.subsec_micros())
-    }
-}
-
-#[derive(Debug)]
-struct Counter {
-    clock: quanta::Clock,
-    /// Ticks per count, in parts of 2^64: one multiplication where quanta's nanoseconds would need three.
-    scale: u64,
-}
-
-impl Counter {
-    fn new() -> Self {
-        let clock = quanta::Clock::new();
-        let scale = (u128::from(clock.delta_as_nanos(0, 1 << 40)) << 24) / 1000;
-        Self { clock, scale: u64::try_from(scale).unwrap_or(u64::MAX) }
-    }
-
-    #[inline(always)]
-    fn ticks(&self) -> u64 {
-        ((u128::from(self.clock.raw()) * u128::from(self.scale)) >> 64) as u64
     }
 }
 
@@ -133,13 +88,14 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::Clock;
 
     #[test]
     fn a_counter_that_the_kernel_does_not_use_is_not_used() {
         for source in [Some("kvm-clock\n"), Some("hpet\n"), None] {
-            assert!(SystemClock::new(source).counter.is_none());
+            assert!(SystemClock::new(source).counter.ticks().is_none());
         }
-        assert!(SystemClock::new(Some("tsc\n")).counter.is_some());
+        assert_eq!(SystemClock::new(Some("tsc\n")).counter.ticks().is_some(), Counter::calibrated().ticks().is_some());
     }
 
     #[test]
@@ -149,7 +105,7 @@ mod tests {
 
     #[test]
     fn it_tells_unix_time_with_and_without_the_counter() {
-        for clock in [SystemClock::get(), &SystemClock::new(None)] {
+        for clock in [SystemClock::get(), Box::leak(Box::new(SystemClock::new(None)))].map(Clock::of_system) {
             let (before, now, after) = (wall_time(), [clock.now(), clock.now()], wall_time());
             assert!(now.iter().all(|now| (before - 1_000_000..after + 1_000_000).contains(now)));
         }
@@ -157,7 +113,7 @@ mod tests {
 
     #[test]
     fn it_keeps_up_between_two_settings_of_the_counter() {
-        let clock = SystemClock::get();
+        let clock = Clock::default();
         let (first, from) = (clock.now(), Instant::now());
         while from.elapsed() < Duration::from_millis(2) {}
         assert!(clock.now() >= first + 1900);

@@ -5,7 +5,7 @@
 //! its slots, and everybody else who holds a slot waits for nothing, so there is no cycle.
 
 mod packing;
-mod raw;
+
 mod several;
 mod single;
 mod table;
@@ -16,17 +16,13 @@ use std::{fmt, sync::Arc};
 
 use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Name, Quota, Schedule, Verdict};
 
-use self::{
-    packing::Quotas,
-    raw::{Pin, Published},
-    table::Table,
-    upkeep::Shard,
-};
+use self::{packing::Quotas, table::Table, upkeep::Shard};
 use crate::sync::Mutex;
 use crate::{Answer, Clock, Lane, LocalStore, Stats, StoreConfig, Unavailable};
 use crate::{
     budget::Budget,
     fingerprint::{Fingerprint, Fingerprinter},
+    raw::{Pin, Published},
     step::Step,
     sweep::Sweeper,
 };
@@ -121,7 +117,7 @@ impl LocalStore for ShardedStore {
     #[inline]
     fn lane(&self, name: &Name, quota: &Quota) -> Lane {
         let plain = Lane::new(name, quota);
-        Lane { quota: self.0.quotas.number(quota).unwrap_or(plain.quota), ..plain }
+        self.0.quotas.number(quota).map_or(plain, |number| plain.numbered(number))
     }
 
     #[inline(always)]

@@ -7,31 +7,11 @@ use std::sync::OnceLock;
 
 use catraca_core::{Algorithm, AnyUsage, Gcra, Quota, Window};
 
-use super::raw::{Contents, Snapshot};
 use crate::budget::Budget;
-use crate::{packed::Packed, step::Entry};
+use crate::raw::{Contents, Snapshot};
+use crate::{meter::Head, packed::Packed, step::Entry};
 
-const NUMBER_BITS: u32 = 9;
-const NUMBERS: usize = 1 << NUMBER_BITS;
-
-/// A slot's head.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Head {
-    pub(super) time: u64,
-    pub(super) quota: usize,
-}
-
-impl Head {
-    #[inline(always)]
-    pub(super) fn of(seen: &Snapshot) -> Self {
-        Self { time: seen.head() >> NUMBER_BITS, quota: seen.head() as usize % NUMBERS }
-    }
-
-    #[inline(always)]
-    pub(super) fn bits(self) -> u64 {
-        self.time << NUMBER_BITS | self.quota as u64
-    }
-}
+const NUMBERS: usize = Head::QUOTAS;
 
 /// Numbers the quotas that a store has seen. Once it is full, keys under further quotas are boxed.
 pub(super) struct Quotas([OnceLock<Quota>; NUMBERS]);
@@ -52,7 +32,7 @@ impl Quotas {
         // Quotas come from the application, not from strangers, and a collision costs only a box.
         let mixed = (quota.count() ^ quota.burst().rotate_left(20) ^ quota.period_ticks().rotate_left(32))
             .wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let home = (mixed >> (64 - NUMBER_BITS)) as usize;
+        let home = (mixed >> (64 - NUMBERS.ilog2())) as usize;
         if self.get(home) == Some(quota) { Some(home) } else { self.find_or_add(quota, home) }
     }
 
@@ -74,8 +54,8 @@ impl Quotas {
     /// The entry of a slot that is not boxed.
     #[inline]
     pub(super) fn unpack(&self, seen: &Snapshot) -> Option<Entry> {
-        let (amount, Head { time, quota }) = (seen.body()?, Head::of(seen));
-        let quota = *self.get(quota)?;
+        let (head, amount) = (!seen.is_boxed()).then_some((Head(seen.head), seen.body))?;
+        let (time, quota) = (head.time(), *self.get(head.quota())?);
         let usage = match quota.algorithm() {
             Algorithm::FixedWindow => AnyUsage::Window(Window::unpack(time, amount, &quota)),
             _ => AnyUsage::Gcra(Gcra::unpack(time, amount, &quota)),
@@ -87,7 +67,7 @@ impl Quotas {
     #[inline]
     pub(super) fn refusing(&self, quota: &Quota, now: u64, wait: u64) -> u64 {
         let number = if wait > 0 { self.number(quota) } else { None };
-        number.map_or(0, |quota| Head { time: now + wait, quota }.bits())
+        number.map_or(0, |number| Head::new(number, now + wait).0)
     }
 
     /// `entry` in two words, if it fits.
@@ -98,7 +78,7 @@ impl Quotas {
             AnyUsage::Gcra(gcra) => gcra.pack(&entry.quota)?,
             AnyUsage::Log(_) => return None,
         };
-        Some(Contents::Inline { head: Head { time, quota: self.number(&entry.quota)? }.bits(), body })
+        Some(Contents::Inline { head: Head::new(self.number(&entry.quota)?, time).0, body })
     }
 }
 

@@ -1,17 +1,17 @@
 //! The usual request with several limits: every key is known and every charge fits.
 
-use catraca_core::{Algorithm, Charge, Gcra, Mode, Verdict, Window};
+use catraca_core::{Charge, Mode, Verdict};
 use smallvec::SmallVec;
 
 use super::Inner;
-use super::packing::Head;
-use super::raw::{Contents, Pin};
 use super::table::Guard;
-use crate::{Answer, fingerprint::Fingerprint, packed::Packed};
+use crate::meter::{Head, Meter, Metered};
+use crate::raw::{Contents, Pin};
+use crate::{Answer, fingerprint::Fingerprint};
 
 /// What charging a locked slot will do.
 enum Plan {
-    Overwrite { head: Head, amount: u64, charged_at: u64 },
+    Overwrite(Head, u64),
     ChargeBox,
 }
 
@@ -24,7 +24,7 @@ impl Inner {
         for charge in charges {
             let id = self.fingerprinter.of(charge);
             let Some(table) = self.table(&id, &pin) else { return false };
-            table.fetch(table.home(id.word));
+            table.fetch(&id);
             ids.push(id);
         }
         let now = self.now_after_sweeping();
@@ -42,10 +42,9 @@ impl Inner {
         }
         for (((slot, plan), charge), verdict) in locked.iter_mut().zip(charges).zip(verdicts) {
             *verdict = match *plan {
-                Plan::Overwrite { head, amount, charged_at } => {
-                    slot.replace(Contents::Inline { head: head.bits(), body: amount });
-                    Answer::deferred(true, Some(charged_at), (head.time, amount), now)
-                        .verdict(&charge.quota, charge.cost)
+                Plan::Overwrite(head, amount) => {
+                    slot.replace(Contents::Inline { head: head.0, body: amount });
+                    Answer::spent(head, amount, now).verdict(&charge.quota, charge.cost)
                 }
                 Plan::ChargeBox => self.decide_in_box(slot, charge, Mode::AllOrNothing, now),
             };
@@ -56,19 +55,15 @@ impl Inner {
     #[inline(always)]
     fn plan(&self, slot: &mut Guard<'_>, charge: &Charge<'_>, now: u64, growth: &mut usize) -> Option<Plan> {
         let seen = slot.snapshot();
-        let Some(amount) = seen.body() else {
-            let entry = slot.boxed().filter(|entry| entry.quota == charge.quota && entry.state.admits(charge, now))?;
+        if let Some(entry) = slot.boxed() {
             *growth += entry.state.growth(charge, now);
-            return Some(Plan::ChargeBox);
-        };
-        let head = Head::of(&seen);
-        if self.quotas.get(head.quota) != Some(&charge.quota) || !(1..=charge.quota.burst()).contains(&charge.cost) {
-            return None;
+            return (entry.quota == charge.quota && entry.state.admits(charge, now)).then_some(Plan::ChargeBox);
         }
-        let (charged_at, (time, amount)) = match charge.quota.algorithm() {
-            Algorithm::FixedWindow => Window::charge((head.time, amount), charge, now),
-            _ => Gcra::charge((head.time, amount), charge, now),
-        }?;
-        Some(Plan::Overwrite { head: Head { time, ..head }, amount, charged_at })
+        let head = Head(seen.head);
+        let quota = self.quotas.get(head.quota()).filter(|quota| **quota == charge.quota)?;
+        match Meter::new(quota, head.quota()).measure(head, seen.body, now, charge.cost)? {
+            Metered::Fits(head, amount) => Some(Plan::Overwrite(head, amount)),
+            Metered::Exceeds => None,
+        }
     }
 }

@@ -2,15 +2,16 @@
 //!
 //! Its cost is the chain from key to slot and what depends on the slot, so whatever is rare is out of line.
 
-use catraca_core::{Algorithm, Charge, Gcra, Mode, Outcome, Verdict, Window};
+use std::hint::cold_path;
+
+use catraca_core::{Charge, Mode, Outcome, Verdict};
 
 use super::Inner;
-use super::packing::Head;
-use super::raw::{Pin, Slot, Snapshot};
 use super::table::{Guard, holds};
-use crate::fingerprint::Fingerprint;
+use crate::meter::{Head, Metered};
+use crate::raw::{Pin, Slot, Snapshot};
 use crate::step::{Entry, Step};
-use crate::{Answer, Lane, packed::Packed, sync::spin_loop};
+use crate::{Answer, Lane, sync::spin_loop};
 
 /// How often to lose a race for a slot before queueing on the shard's lock.
 const ATTEMPTS: u32 = 6;
@@ -28,28 +29,24 @@ enum Missed {
 impl Inner {
     #[inline(always)]
     pub(super) fn decide_one(&self, lane: &Lane, charge: &Charge<'_>, mode: Mode) -> Answer {
-        let pin = Pin::new();
         let id = self.fingerprinter.salted(lane.salt, charge.key);
+        let pin = Pin::new();
         let mut raced = false;
         if let Some(table) = self.table(&id, &pin) {
-            let home = table.home(id.word);
-            let bucket = table.fetch(home);
+            let home = table.fetch(&id);
             let now = self.clock.now();
-            let slot = bucket.find(id.word).or_else(
-                #[inline(always)]
-                || table.bucket(table.after(home)).find(id.word),
-            );
-            if let Some(slot) = slot
-                && !self.sweeper.is_due(now)
+            if !self.sweeper.is_due(now)
+                && let Some((slot, seen)) = table.glance(home, &id)
             {
-                match self.attempt(slot, &id, lane, charge, mode, now) {
+                match self.attempt(slot, &seen, lane, charge, mode, now) {
                     Ok(answer) => return answer,
                     Err(missed) => raced = matches!(missed, Missed::Raced),
                 }
             }
         }
+        cold_path();
         drop(pin);
-        self.decide_with_care(lane, &rebuilt(charge), mode, raced).into()
+        self.decide_with_care(lane, &rebuilt(lane, charge), mode, raced).into()
     }
 
     #[cold]
@@ -69,7 +66,8 @@ impl Inner {
                 let Some(verdict) = self.decide_new(&id, charge, mode, now) else { break };
                 return verdict;
             };
-            match self.attempt(slot, &id, lane, charge, mode, now) {
+            let Some(seen) = Some(slot.glance()).filter(|seen| holds(seen, &id)) else { break };
+            match self.attempt(slot, &seen, lane, charge, mode, now) {
                 Ok(answer) => return answer.verdict(&charge.quota, charge.cost),
                 Err(Missed::Raced) => raced = true,
                 Err(Missed::Unusual) => break,
@@ -80,52 +78,82 @@ impl Inner {
         verdicts[0]
     }
 
+    /// Decides on `seen`, and locks the slot only to write the result.
     #[inline(always)]
     fn attempt(
         &self,
         slot: &Slot<Entry>,
-        id: &Fingerprint,
+        seen: &Snapshot,
         lane: &Lane,
         charge: &Charge<'_>,
         mode: Mode,
         now: u64,
     ) -> Result<Answer, Missed> {
-        let seen = slot.read().ok_or(Missed::Raced)?;
-        if !holds(&seen, id) {
-            return Err(Missed::Unusual);
-        }
-        let head = Head::of(&seen);
-        let same_quota = head.quota == lane.quota;
-        match (seen.body(), charge.quota.algorithm()) {
-            (Some(_), _) if !same_quota || !(1..=charge.quota.burst()).contains(&charge.cost) => Err(Missed::Unusual),
-            (Some(amount), Algorithm::FixedWindow) => decide_packed::<Window>(slot, &seen, amount, charge, mode, now),
-            (Some(amount), _) => decide_packed::<Gcra>(slot, &seen, amount, charge, mode, now),
-            (None, _) if now < head.time && charge.cost == 1 && charge.ban.is_none() && same_quota => {
-                let wait = head.time - now;
-                Ok(Verdict { outcome: Outcome::Limited, wait, reset: wait, ..Verdict::default() }.into())
+        let (head, amount) = (Head(seen.head), seen.body);
+        let (is_sound, answer) = match lane.meter.measure(head, amount, now, charge.cost) {
+            Some(Metered::Fits(..)) if mode == Mode::Peek => {
+                (slot.is_unchanged(seen), Answer::unspent(Outcome::Allowed, head, amount, now))
             }
-            (None, _) => self.decide_boxed(slot, id.word, id.tag, &rebuilt(charge), mode, now).map(Answer::from),
+            Some(Metered::Fits(head, amount)) => {
+                (slot.overwrite_unchanged(seen, head.0, amount), Answer::spent(head, amount, now))
+            }
+            Some(Metered::Exceeds) if charge.ban.is_none() => {
+                (slot.is_unchanged(seen), Answer::unspent(Outcome::Limited, head, amount, now))
+            }
+            _ => {
+                cold_path();
+                return self
+                    .attempt_unmetered(slot, &{ *seen }, lane, &rebuilt(lane, charge), mode, now)
+                    .map(Answer::from);
+            }
+        };
+        if is_sound {
+            return Ok(answer);
         }
+        cold_path();
+        Err(Missed::Raced)
     }
 
+    /// A log, a marked key, a new window or a key that has long been idle.
     #[inline(never)]
-    fn decide_boxed(
+    fn attempt_unmetered(
         &self,
         slot: &Slot<Entry>,
-        word: u64,
-        tag: u32,
+        seen: &Snapshot,
+        lane: &Lane,
         charge: &Charge<'_>,
         mode: Mode,
         now: u64,
     ) -> Result<Verdict, Missed> {
-        let seen = slot.read().filter(|seen| seen.word == word && seen.tag() == tag).ok_or(Missed::Raced)?;
-        let mut slot = slot.lock_unchanged(&seen).ok_or(Missed::Raced)?;
-        let entry = slot.boxed().filter(|entry| entry.quota == charge.quota).ok_or(Missed::Unusual)?;
+        let head = Head(seen.head);
+        if seen.is_boxed()
+            && now < head.time()
+            && head.quota() == lane.number
+            && charge.cost == 1
+            && charge.ban.is_none()
+        {
+            let wait = head.time() - now;
+            let refusal = Verdict { outcome: Outcome::Limited, wait, reset: wait, ..Verdict::default() };
+            return slot.is_unchanged(seen).then_some(refusal).ok_or(Missed::Raced);
+        }
+        let mut slot = slot.lock_unchanged(seen).ok_or(Missed::Raced)?;
+        let Some(entry) = slot.boxed() else {
+            return self.decide_unpacked(&mut slot, charge, mode, now).ok_or(Missed::Unusual);
+        };
         let ban_bytes = if charge.ban.is_some() { Entry::MARKED_BYTES } else { 0 };
-        if !self.budget.has_room(entry.state.growth(charge, now) + ban_bytes) {
+        if entry.quota != charge.quota || !self.budget.has_room(entry.state.growth(charge, now) + ban_bytes) {
             return Err(Missed::Unusual);
         }
         Ok(self.decide_in_box(&mut slot, charge, mode, now))
+    }
+
+    /// `None`, with nothing written, if the slot is under another quota or the result needs a box.
+    #[inline(never)]
+    fn decide_unpacked(&self, slot: &mut Guard<'_>, charge: &Charge<'_>, mode: Mode, now: u64) -> Option<Verdict> {
+        let mut entry = self.quotas.unpack(&slot.snapshot()).filter(|entry| entry.quota == charge.quota)?;
+        let verdict = entry.state.decide(charge, mode, now);
+        slot.replace(self.quotas.pack(&entry)?);
+        Some(verdict)
     }
 
     /// Decides on a boxed entry of the charge's quota, for which the budget has room.
@@ -141,36 +169,9 @@ impl Inner {
     }
 }
 
-/// Decides on a copy, and locks the slot only to write the result.
+/// A copy to lend to a call that is out of line. Lending the charge itself would keep it in memory on the hot path too,
+/// and reading its quota would keep that in registers.
 #[inline(always)]
-fn decide_packed<U: Packed>(
-    slot: &Slot<Entry>,
-    seen: &Snapshot,
-    amount: u64,
-    charge: &Charge<'_>,
-    mode: Mode,
-    now: u64,
-) -> Result<Answer, Missed> {
-    let (head, quota) = (Head::of(seen), &charge.quota);
-    let mut usage = U::unpack(head.time, amount, quota);
-    let fits = usage.fits(quota, now, charge.cost);
-    if !fits && charge.ban.is_some() {
-        return Err(Missed::Unusual);
-    }
-    if !fits || mode == Mode::Peek {
-        return Ok(Answer::deferred(fits, None, (head.time, amount), now));
-    }
-    let charged_at = usage.spend(quota, now, charge.cost);
-    let (time, amount) = usage.pack(quota).ok_or(Missed::Unusual)?;
-    if slot.overwrite_unchanged(seen, Head { time, quota: head.quota }.bits(), amount) {
-        Ok(Answer::deferred(true, Some(charged_at), (time, amount), now))
-    } else {
-        Err(Missed::Raced)
-    }
-}
-
-/// A copy to lend to a call that is out of line. Lending the charge itself would keep it in memory on the hot path too.
-#[inline(always)]
-fn rebuilt<'a>(charge: &Charge<'a>) -> Charge<'a> {
-    Charge { ban: charge.ban, shadow: charge.shadow, ..Charge::new(charge.name, charge.key, charge.quota, charge.cost) }
+fn rebuilt<'a>(lane: &Lane, charge: &Charge<'a>) -> Charge<'a> {
+    Charge { ban: charge.ban, shadow: charge.shadow, ..Charge::new(charge.name, charge.key, lane.quota, charge.cost) }
 }

@@ -7,10 +7,10 @@
 //! Anybody may look a key up. Only the holder of the shard's lock inserts, removes or moves one, and a key that is
 //! being moved can be missed, so a miss means something only under that lock.
 
-use std::hint::select_unpredictable;
+use std::hint::{cold_path, select_unpredictable};
 
-use super::raw::{Contents, Slot, SlotGuard, Snapshot, prefetch};
 use crate::fingerprint::Fingerprint;
+use crate::raw::{Contents, Slot, SlotGuard, Snapshot, prefetch};
 use crate::step::Entry;
 
 pub(super) type Guard<'a> = SlotGuard<'a, Entry>;
@@ -29,16 +29,30 @@ pub(super) struct Table {
 pub(super) struct Bucket([Slot<Entry>; SLOTS]);
 
 impl Bucket {
+    /// Starts loading this bucket, or the `nth` after it in memory.
     #[inline(always)]
-    fn prefetch(&self) {
-        prefetch(&self.0[0]);
-        prefetch(&self.0[2]);
+    fn prefetch(&self, nth: usize) {
+        prefetch(self, nth * size_of::<Self>());
+        prefetch(self, nth * size_of::<Self>() + 64);
+    }
+
+    /// The slot whose key starts with `word`, or else any.
+    #[inline(always)]
+    fn likeliest(&self, word: u64) -> &Slot<Entry> {
+        let [first, rest @ ..] = &self.0;
+        rest.iter().fold(first, |found, slot| select_unpredictable(slot.word() == word, slot, found))
+    }
+
+    #[inline(always)]
+    fn glance(&self, id: &Fingerprint) -> Option<(&Slot<Entry>, Snapshot)> {
+        let slot = self.likeliest(id.word);
+        Some((slot, slot.glance())).filter(|(_, seen)| holds(seen, id))
     }
 
     /// The slot whose key starts with `word`.
     #[inline(always)]
-    pub(super) fn find(&self, word: u64) -> Option<&Slot<Entry>> {
-        self.0.iter().fold(None, |found, slot| select_unpredictable(slot.word() == word, Some(slot), found))
+    fn find(&self, word: u64) -> Option<&Slot<Entry>> {
+        Some(self.likeliest(word)).filter(|slot| slot.word() == word)
     }
 
     #[inline]
@@ -97,29 +111,58 @@ impl Table {
     }
 
     #[inline(always)]
-    pub(super) fn home(&self, word: u64) -> usize {
+    fn home(&self, word: u64) -> usize {
         ((u128::from(word) * self.buckets as u128) >> 64) as usize
     }
 
     #[inline(always)]
-    pub(super) fn after(&self, index: usize) -> usize {
+    fn after(&self, index: usize) -> usize {
         if index + 1 == self.buckets { 0 } else { index + 1 }
     }
 
-    /// The bucket at `home`, on its way into the cache. A large table is dense, and far from the CPU, so the next
+    /// A key's home bucket, on its way into the cache. A large table is dense, and far from the CPU, so the next
     /// bucket is fetched along with it.
     #[inline(always)]
-    pub(super) fn fetch(&self, home: usize) -> &Bucket {
+    pub(super) fn fetch(&self, id: &Fingerprint) -> &Bucket {
+        let home = self.home(id.word);
         let bucket = self.only_page.get(home).unwrap_or_else(
             #[inline(always)]
             || {
-                let rest = &self.pages[home / PAGE][home % PAGE..];
-                rest.get(1).inspect(|next| next.prefetch());
-                &rest[0]
+                let bucket = &self.pages[home / PAGE][home % PAGE];
+                bucket.prefetch(1);
+                bucket
             },
         );
-        bucket.prefetch();
+        bucket.prefetch(0);
         bucket
+    }
+
+    /// A key's slot, given its `home` bucket. It may miss a key whose word another has too.
+    #[inline(always)]
+    pub(super) fn glance<'a>(&'a self, home: &'a Bucket, id: &Fingerprint) -> Option<(&'a Slot<Entry>, Snapshot)> {
+        home.glance(id).or_else(
+            #[inline(always)]
+            || {
+                cold_path();
+                self.bucket_beyond(id.word)?.glance(id)
+            },
+        )
+    }
+
+    /// The bucket after its home that has `word`.
+    #[inline(never)]
+    fn bucket_beyond(&self, word: u64) -> Option<&Bucket> {
+        let mut index = self.home(word);
+        loop {
+            index = self.after(index);
+            let bucket = self.bucket(index);
+            if bucket.find(word).is_some() {
+                return Some(bucket);
+            }
+            if bucket.free_slot().is_some() {
+                return None;
+            }
+        }
     }
 
     /// A key's slot, and the index of its bucket.
@@ -145,7 +188,7 @@ impl Table {
     #[inline(always)]
     pub(super) fn try_lock(&self, id: &Fingerprint) -> Option<Guard<'_>> {
         let (_, slot) = self.find(id)?;
-        slot.lock_unchanged(&slot.read().filter(|seen| holds(seen, id))?)
+        slot.lock_unchanged(&Some(slot.glance()).filter(|seen| holds(seen, id))?)
     }
 
     /// Locks a key's slot. Needs the shard's lock.
@@ -206,5 +249,5 @@ impl Table {
 
 #[inline(always)]
 pub(super) fn holds(seen: &Snapshot, id: &Fingerprint) -> bool {
-    seen.word == id.word && seen.tag() == id.tag
+    seen.word == id.word && seen.tag == id.tag
 }

@@ -4,11 +4,11 @@ use catraca_core::{Charge, Mode, Verdict};
 
 use super::Inner;
 use super::packing::boxed_bytes;
-use super::raw::{Contents, Pin};
 use super::table::Guard;
 use super::upkeep::{Room, Shard};
 use crate::fingerprint::Fingerprint;
 use crate::locks::Locked;
+use crate::raw::{Contents, Pin};
 use crate::step::{Entry, Held, PerCharge, Seating, Step};
 
 /// A counter during a step.

@@ -2,9 +2,9 @@
 
 use super::Inner;
 use super::packing::boxed_bytes;
-use super::raw::Pin;
 use super::table::{Guard, Table};
 use crate::fingerprint::Fingerprint;
+use crate::raw::Pin;
 use crate::step::Entry;
 use crate::sweep::{SAMPLE, Sample};
 use crate::victims::{Evictable, Victims};

@@ -78,7 +78,8 @@ impl<T, const N: usize> Published<T, N> {
         if !fresh.is_empty() {
             waiting.extend(EarlierPins::now().map(|pins| (pins, std::mem::take(fresh))));
         }
-        let free: Vec<_> = waiting.extract_if(.., |(pins, _)| pins.are_gone()).flat_map(|(_, values)| values).collect();
+        let free: Vec<_> =
+            waiting.extract_if(.., |(pins, _)| pins.look_again()).flat_map(|(_, values)| values).collect();
         drop(garbage);
         self.garbage_bytes.fetch_sub(free.iter().map(|value| value.bytes).sum(), Relaxed);
     }
@@ -90,20 +91,8 @@ impl<T, const N: usize> Drop for Published<T, N> {
     }
 }
 
-/// Starts loading `value` into the cache, so that the miss overlaps with reading the clock.
-#[inline(always)]
-pub(crate) fn prefetch<T>(value: &T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has SSE, and a prefetch changes nothing that a program can observe.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(value).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
-}
-
 #[test]
-fn an_old_value_outlives_the_pins_that_may_have_it_and_no_others() {
+fn an_old_value_outlives_the_pins_that_may_have_it() {
     let (published, value) = (Published::<_, 1>::new(), std::sync::Arc::new(()));
     published.replace(0, Some(value.clone()), 0);
     let pin = Pin::new();
@@ -113,7 +102,7 @@ fn an_old_value_outlives_the_pins_that_may_have_it_and_no_others() {
     published.collect(0);
     assert_eq!(std::sync::Arc::strong_count(borrowed), 2);
     drop(pin);
-    let _later = Pin::new();
+
     // Other tests' threads may be pinned for a moment.
     while published.garbage_bytes.load(Relaxed) > 0 {
         published.collect(0);

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, compiler_fence, fence};
 
 use parking_lot::Mutex;
 
-use super::reader::{Reader, Visit};
+use super::reader::Reader;
 
 /// Set before the first store exists, and so before any pin.
 static HAS_MEMBARRIER: AtomicBool = AtomicBool::new(false);
@@ -21,7 +21,9 @@ static SPARE: Mutex<Vec<&'static Reader>> = Mutex::new(Vec::new());
 
 thread_local! {
     static OWN: Cell<Option<&'static Reader>> = const { Cell::new(None) };
-    static LEASE: Lease = const { Lease };
+    /// The same, if this thread needs no fence of its own.
+ static UNFENCED: Cell<Option<&'static Reader>> = const { Cell::new(None) };
+ static LEASE: Lease = const { Lease };
 }
 
 /// Passes a thread's reader on when the thread ends.
@@ -29,6 +31,7 @@ struct Lease;
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        UNFENCED.take();
         SPARE.lock().extend(OWN.take());
     }
 }
@@ -39,13 +42,17 @@ pub(crate) struct Pin(&'static Reader, PhantomData<*const ()>);
 impl Pin {
     #[inline(always)]
     pub(crate) fn new() -> Self {
+        let Some(reader) = UNFENCED.get() else { return Self::fenced() };
+        reader.enter();
+        compiler_fence(SeqCst);
+        Self(reader, PhantomData)
+    }
+
+    #[cold]
+    fn fenced() -> Self {
         let reader = OWN.get().unwrap_or_else(adopt_reader);
         reader.enter();
-        if HAS_MEMBARRIER.load(Relaxed) {
-            compiler_fence(SeqCst)
-        } else {
-            fence(SeqCst)
-        }
+        fence(SeqCst);
         Self(reader, PhantomData)
     }
 }
@@ -65,13 +72,14 @@ fn adopt_reader() -> &'static Reader {
         reader
     });
     OWN.set(Some(reader));
+    UNFENCED.set(HAS_MEMBARRIER.load(Relaxed).then_some(reader));
     // This fails only in a later destructor of an ending thread, which then keeps its reader for good.
     _ = LEASE.try_with(|_| ());
     reader
 }
 
 /// The pins that may have loaded what was unlinked before this was made.
-pub(super) struct EarlierPins(Vec<(&'static Reader, Visit)>);
+pub(super) struct EarlierPins(Vec<&'static Reader>);
 
 impl EarlierPins {
     /// Chooses the fences. It must be called before the first pin.
@@ -86,11 +94,13 @@ impl EarlierPins {
         if HAS_MEMBARRIER.load(Relaxed) && !membarrier::fence_all_threads() {
             return None;
         }
-        Some(Self(READERS.lock().iter().filter_map(|&reader| Some((reader, reader.visit()?))).collect()))
+        Some(Self(READERS.lock().iter().copied().filter(|reader| reader.is_inside()).collect()))
     }
 
-    pub(super) fn are_gone(&self) -> bool {
-        self.0.iter().all(|&(reader, visit)| reader.has_ended(visit))
+    /// Whether each of their threads has by now been seen without a pin. A pin lasts for part of one call.
+    pub(super) fn look_again(&mut self) -> bool {
+        self.0.retain(|reader| reader.is_inside());
+        self.0.is_empty()
     }
 }
 

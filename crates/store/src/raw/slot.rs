@@ -2,54 +2,47 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::sync::{AtomicU64, fence, spin_loop, yield_now};
+use crate::sync::{AtomicU32, AtomicU64, fence, spin_loop, yield_now};
 
-/// In `control`: a guard exists. The 31 bits above it count writes, and the 32 below are the tag.
-const LOCKED: u64 = 1 << 32;
+/// In `sequence`: a guard exists. The 31 bits above it count writes.
+const LOCKED: u32 = 1;
 /// In `head`: `body` is the address of a `Box<T>` that the slot owns.
-const BOXED: u64 = 1;
+const BOXED: u64 = 1 << 63;
 
 /// Half a cache line: 96 bits of key, a sequence lock, and either 127 bits of data or 63 bits and a `Box<T>`.
 ///
-/// A reader copies the words and then checks that `control` has not changed. A writer takes the lock with one
-/// compare-and-swap from the `control` that it read, which also proves that what it read is still there. Only a
+/// A reader copies the words and then checks that `sequence` has not changed. A writer takes the lock with one
+/// compare-and-swap from the `sequence` that it read, which also proves that what it read is still there. Only a
 /// guard ever follows the box's address. A reader would be fooled by exactly 2^31 writes to this slot between two
 /// of its own instructions; even then memory stays safe, as a guard reads `head` and `body` again.
 #[repr(C, align(32))]
 pub(crate) struct Slot<T> {
     /// 0 in an empty slot.
     word: AtomicU64,
-    control: AtomicU64,
+    tag: AtomicU32,
+    sequence: AtomicU32,
     head: AtomicU64,
     body: AtomicU64,
     /// Shared between threads on the same terms as a mutex.
     owns: PhantomData<std::sync::Mutex<Box<T>>>,
 }
 
-/// A slot as it stood at one moment.
+/// A copy of a slot's words. They belong together only if the slot then proves to be unchanged, or is locked.
 #[derive(Clone, Copy)]
 pub(crate) struct Snapshot {
     pub(crate) word: u64,
-    control: u64,
-    head: u64,
-    body: u64,
+    pub(crate) tag: u32,
+    /// Never locked, so a snapshot that was taken during a write matches no later state.
+    sequence: u32,
+    /// The top bit is set if the slot has a box.
+    pub(crate) head: u64,
+    pub(crate) body: u64,
 }
 
 impl Snapshot {
     #[inline(always)]
-    pub(crate) fn tag(&self) -> u32 {
-        self.control as u32
-    }
-
-    #[inline(always)]
-    pub(crate) fn head(&self) -> u64 {
-        self.head >> 1
-    }
-
-    /// `None` if the slot has a box instead.
-    #[inline(always)]
-    pub(crate) fn body(&self) -> Option<u64> {
-        (self.head & BOXED == 0).then_some(self.body)
+    pub(crate) fn is_boxed(&self) -> bool {
+        self.head & BOXED != 0
     }
 }
 
@@ -61,8 +54,8 @@ pub(crate) enum Contents<T> {
 
 impl<T> Slot<T> {
     pub(crate) fn empty() -> Self {
-        let [word, control, head, body] = [0; 4].map(AtomicU64::new);
-        Self { word, control, head, body, owns: PhantomData }
+        let ([word, head, body], [tag, sequence]) = ([0; 3].map(AtomicU64::new), [0; 2].map(AtomicU32::new));
+        Self { word, tag, sequence, head, body, owns: PhantomData }
     }
 
     /// The first 64 bits of the key. Only a snapshot or a guard confirms them.
@@ -72,32 +65,38 @@ impl<T> Slot<T> {
     }
 
     /// The other 32 bits, on the same terms.
+    #[inline(always)]
     pub(crate) fn tag(&self) -> u32 {
-        self.control.load(Relaxed) as u32
+        self.tag.load(Relaxed)
     }
 
-    /// `None` if a writer got in the way.
+    #[inline(always)]
+    pub(crate) fn glance(&self) -> Snapshot {
+        let sequence = self.sequence.load(Acquire) & !LOCKED;
+        let (head, body) = (self.head.load(Relaxed), self.body.load(Relaxed));
+        Snapshot { word: self.word(), tag: self.tag(), sequence, head, body }
+    }
+
+    /// Whether nobody has had the lock since before `seen`.
+    #[inline(always)]
+    pub(crate) fn is_unchanged(&self, seen: &Snapshot) -> bool {
+        fence(Acquire);
+        self.sequence.load(Relaxed) == seen.sequence
+    }
+
+    /// The slot as it stood at one moment. `None` if a writer got in the way.
     #[inline(always)]
     pub(crate) fn read(&self) -> Option<Snapshot> {
-        let control = self.control.load(Acquire);
-        let (word, head, body) = (self.word.load(Relaxed), self.head.load(Relaxed), self.body.load(Relaxed));
-        fence(Acquire);
-        (control & LOCKED == 0 && self.control.load(Relaxed) == control).then_some(Snapshot {
-            word,
-            control,
-            head,
-            body,
-        })
+        Some(self.glance()).filter(|seen| self.is_unchanged(seen))
     }
 
     /// Locks the slot if nobody has since `seen`.
     #[inline(always)]
     pub(crate) fn lock_unchanged(&self, seen: &Snapshot) -> Option<SlotGuard<'_, T>> {
-        // A snapshot's `control` is never locked, so this succeeds only on an unlocked slot.
-        self.control.compare_exchange(seen.control, seen.control | LOCKED, Acquire, Relaxed).ok()?;
+        self.sequence.compare_exchange(seen.sequence, seen.sequence | LOCKED, Acquire, Relaxed).ok()?;
         // A reader that sees one of the writes to come must then see the lock.
         fence(Release);
-        Some(SlotGuard { slot: self, control: seen.control, lends: PhantomData })
+        Some(SlotGuard { slot: self, sequence: seen.sequence, lends: PhantomData })
     }
 
     /// Replaces the two words of a slot that has no box, if nobody has locked it since `seen`.
@@ -105,7 +104,7 @@ impl<T> Slot<T> {
     pub(crate) fn overwrite_unchanged(&self, seen: &Snapshot, head: u64, body: u64) -> bool {
         let Some(_guard) = self.lock_unchanged(seen) else { return false };
         // Had the slot a box after all, this would leak it, which is safe.
-        self.head.store(head << 1, Relaxed);
+        self.head.store(head & !BOXED, Relaxed);
         self.body.store(body, Relaxed);
         true
     }
@@ -125,7 +124,7 @@ impl<T> Slot<T> {
 impl<T> Drop for Slot<T> {
     fn drop(&mut self) {
         if *self.head.get_mut() & BOXED != 0 {
-            SlotGuard { slot: self, control: 0, lends: PhantomData }.take();
+            SlotGuard { slot: self, sequence: 0, lends: PhantomData }.take();
         }
     }
 }
@@ -133,27 +132,28 @@ impl<T> Drop for Slot<T> {
 /// The only way to write a slot or reach its box. At most one exists per slot.
 pub(crate) struct SlotGuard<'a, T> {
     slot: &'a Slot<T>,
-    control: u64,
+    sequence: u32,
     lends: PhantomData<&'a mut T>,
 }
 
 impl<T> SlotGuard<'_, T> {
     #[inline(always)]
     pub(crate) fn snapshot(&self) -> Snapshot {
-        let Slot { word, head, body, .. } = self.slot;
-        Snapshot { word: word.load(Relaxed), control: self.control, head: head.load(Relaxed), body: body.load(Relaxed) }
+        let Slot { head, body, .. } = self.slot;
+        let (word, tag, head, body) = (self.slot.word(), self.slot.tag(), head.load(Relaxed), body.load(Relaxed));
+        Snapshot { word, tag, sequence: self.sequence, head, body }
     }
 
     #[inline(always)]
     fn set_key(&mut self, word: u64, tag: u32) {
         self.slot.word.store(word, Relaxed);
-        self.control = self.control >> 32 << 32 | u64::from(tag);
+        self.slot.tag.store(tag, Relaxed);
     }
 
     /// Replaces the head alone.
     #[inline(always)]
     pub(crate) fn set_head(&mut self, head: u64) {
-        self.slot.head.store(head << 1 | self.slot.head.load(Relaxed) & BOXED, Relaxed);
+        self.slot.head.store(head & !BOXED | self.slot.head.load(Relaxed) & BOXED, Relaxed);
     }
 
     #[inline(always)]
@@ -167,15 +167,15 @@ impl<T> SlotGuard<'_, T> {
     pub(crate) fn replace(&mut self, contents: Contents<T>) -> Contents<T> {
         let (old, address) = (self.snapshot(), self.address());
         let (head, body) = match contents {
-            Contents::Inline { head, body } => (head << 1, body),
-            Contents::Boxed { head, value } => (head << 1 | BOXED, Box::into_raw(value).expose_provenance() as u64),
+            Contents::Inline { head, body } => (head & !BOXED, body),
+            Contents::Boxed { head, value } => (head | BOXED, Box::into_raw(value).expose_provenance() as u64),
         };
         self.slot.head.store(head, Relaxed);
         self.slot.body.store(body, Relaxed);
         match address {
             // SAFETY: `BOXED` is set only above, with an address from `Box::into_raw`, which the slot has now forgotten.
-            Some(address) => Contents::Boxed { head: old.head(), value: unsafe { Box::from_raw(address) } },
-            None => Contents::Inline { head: old.head(), body: old.body },
+            Some(address) => Contents::Boxed { head: old.head & !BOXED, value: unsafe { Box::from_raw(address) } },
+            None => Contents::Inline { head: old.head, body: old.body },
         }
     }
 
@@ -184,7 +184,7 @@ impl<T> SlotGuard<'_, T> {
     pub(crate) fn take(&mut self) -> (u64, u32, Contents<T>) {
         let old = self.snapshot();
         self.set_key(0, 0);
-        (old.word, old.tag(), self.replace(Contents::Inline { head: 0, body: 0 }))
+        (old.word, old.tag, self.replace(Contents::Inline { head: 0, body: 0 }))
     }
 
     /// Fills an empty slot.
@@ -196,7 +196,7 @@ impl<T> SlotGuard<'_, T> {
 
     #[inline(always)]
     fn address(&self) -> Option<*mut T> {
-        let Snapshot { head, body, .. } = self.snapshot();
+        let (head, body) = (self.slot.head.load(Relaxed), self.slot.body.load(Relaxed));
         (head & BOXED != 0).then(|| ptr::with_exposed_provenance_mut(body as usize))
     }
 }
@@ -204,6 +204,6 @@ impl<T> SlotGuard<'_, T> {
 impl<T> Drop for SlotGuard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.slot.control.store(self.control.wrapping_add(2 * LOCKED), Release);
+        self.slot.sequence.store(self.sequence.wrapping_add(2 * LOCKED), Release);
     }
 }
