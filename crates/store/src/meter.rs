@@ -48,6 +48,8 @@ pub(crate) struct Meter {
     unit: u64,
     /// The most at which a cost of 1 fits.
     room: u64,
+    /// The burst is more than an amount can hold, so `room` is less than the true one.
+    is_clipped: bool,
 }
 
 /// What a cost meets.
@@ -68,10 +70,9 @@ impl Meter {
             Algorithm::Gcra => (0, 1 << count.leading_zeros().min(TIME_BITS - 1), count, u64::MAX, period),
             Algorithm::SlidingLog => return Self::default(),
         };
-        match quota.burst().checked_mul(unit).and_then(|capacity| capacity.checked_sub(unit)) {
-            Some(room) => Self { origin: Head::new(number, lead).0, span, drain_per_tick, moves_head, unit, room },
-            None => Self::default(),
-        }
+        let Some(room) = quota.burst().saturating_mul(unit).checked_sub(unit) else { return Self::default() };
+        let is_clipped = quota.burst().checked_mul(unit).is_none();
+        Self { origin: Head::new(number, lead).0, span, drain_per_tick, moves_head, unit, room, is_clipped }
     }
 
     /// `None` unless the usage is a plain one of this quota, `now` is within its span, and `cost` is from 1 to the burst.
@@ -86,10 +87,9 @@ impl Meter {
             return None;
         }
         let left = amount.saturating_sub(elapsed * self.drain_per_tick);
-        Some(if left <= room {
-            Metered::Fits(Head(head.0 + (elapsed & self.moves_head)), left + beyond_one + self.unit)
-        } else {
-            Metered::Exceeds
-        })
+        if left <= room {
+            return Some(Metered::Fits(Head(head.0 + (elapsed & self.moves_head)), left + beyond_one + self.unit));
+        }
+        (!self.is_clipped).then_some(Metered::Exceeds)
     }
 }
