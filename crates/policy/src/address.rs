@@ -5,17 +5,20 @@ const MAPPED: u128 = 0xffff << 32;
 /// An address as one number, with IPv4 mapped into IPv6, so that both spellings of it are equal. Unlike the 17 bytes
 /// of an `IpAddr`, it stays in registers.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Address(pub(crate) u128);
+pub(crate) struct Address {
+    pub(crate) bits: u128,
+    is_v4: bool,
+}
 
 impl Address {
     #[inline(always)]
     pub(crate) fn v4(self) -> Option<Ipv4Addr> {
-        (self.0 >> 32 == MAPPED >> 32).then_some(Ipv4Addr::from_bits(self.0 as u32))
+        self.is_v4.then_some(Ipv4Addr::from_bits(self.bits as u32))
     }
 
     #[inline(always)]
     pub(crate) fn ip(self) -> IpAddr {
-        self.v4().map_or(Ipv6Addr::from_bits(self.0).into(), IpAddr::V4)
+        self.v4().map_or(Ipv6Addr::from_bits(self.bits).into(), IpAddr::V4)
     }
 
     #[inline]
@@ -32,9 +35,9 @@ impl Address {
 impl From<IpAddr> for Address {
     #[inline(always)]
     fn from(address: IpAddr) -> Self {
-        Self(match address {
-            IpAddr::V4(address) => MAPPED | u128::from(address.to_bits()),
-            IpAddr::V6(address) => address.to_bits(),
-        })
+        match address {
+            IpAddr::V4(address) => Self { bits: MAPPED | u128::from(address.to_bits()), is_v4: true },
+            IpAddr::V6(address) => Self { bits: address.to_bits(), is_v4: address.to_bits() >> 32 == MAPPED >> 32 },
+        }
     }
 }

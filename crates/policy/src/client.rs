@@ -152,9 +152,9 @@ impl Key for AddressKey {
     fn with_key<R>(&self, then: impl FnOnce(KeyRef<'_>) -> R) -> R {
         match self.address.v4() {
             Some(address) => address.with_key(then),
-            None if self.ipv6_prefix == 64 => Ipv6Addr::from_bits(self.address.0).with_key(then),
+            None if self.ipv6_prefix == 64 => Ipv6Addr::from_bits(self.address.bits).with_key(then),
             // A key's own IPv6 parts are always a /64. No other part of ours is an integer.
-            None => (self.address.0 & (u128::MAX << (128 - self.ipv6_prefix))).with_key(then),
+            None => (self.address.bits & (u128::MAX << (128 - self.ipv6_prefix))).with_key(then),
         }
     }
 }

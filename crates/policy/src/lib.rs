@@ -22,6 +22,7 @@ mod compile;
 mod environment;
 mod explain;
 mod field;
+mod figures;
 mod findings;
 mod key;
 mod limits;
@@ -67,6 +68,7 @@ pub use spec::{
 pub use {
     client::parse_address,
     field::FieldId,
+    figures::Figures,
     overrides::Overrides,
     plan::{Claims, Halt, Rejection, Scope},
     retry::{ResponseView, RetryProfile, RetryStep},

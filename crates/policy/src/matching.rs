@@ -111,6 +111,11 @@ impl Matcher {
         matcher
     }
 
+    /// The rule that every request without an operation selects, if it selects no other.
+    pub(crate) fn sole_rule(&self) -> Option<usize> {
+        if let ([only], None) = (&self.everywhere[..], &self.trie) { Some(only.rule()) } else { None }
+    }
+
     pub(crate) fn knows(&self, operation: &str) -> bool {
         self.by_operation.contains_key(operation)
     }

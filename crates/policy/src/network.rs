@@ -25,6 +25,7 @@ pub(crate) fn parse(text: &str) -> Result<IpNet, String> {
 pub(crate) struct Networks {
     v4: Ranges<u32>,
     v6: Ranges<u128>,
+    has_any: bool,
 }
 
 impl Networks {
@@ -36,15 +37,16 @@ impl Networks {
                 IpNet::V6(network) => v6.push((network.network().to_bits(), network.broadcast().to_bits())),
             }
         }
-        Self { v4: Ranges::new(v4), v6: Ranges::new(v6) }
+        Self { v4: Ranges::new(v4), v6: Ranges::new(v6), has_any: !networks.is_empty() }
     }
 
     #[inline(always)]
     pub(crate) fn contains(&self, address: Address) -> bool {
-        match address.v4() {
-            Some(address) => self.v4.contains(address.to_bits()),
-            None => self.v6.contains(address.0),
-        }
+        self.has_any
+            && match address.v4() {
+                Some(address) => self.v4.contains(address.to_bits()),
+                None => self.v6.contains(address.bits),
+            }
     }
 }
 
@@ -62,9 +64,6 @@ impl<T: Copy + Ord> Ranges<T> {
 
     #[inline(always)]
     fn contains(&self, address: T) -> bool {
-        if self.0.is_empty() {
-            return false;
-        }
         let candidate = self.0.partition_point(|&(_, last)| last < address);
         self.0.get(candidate).is_some_and(|&(first, _)| first <= address)
     }

@@ -6,11 +6,12 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use catraca_core::{Charging, KeyBuf, Quota, Verdict};
+use catraca_core::{Charging, Key, KeyBuf, Quota, Verdict};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::compile::Compiled;
 use crate::environment::Environment;
+use crate::figures::Figures;
 use crate::findings::Origin;
 use crate::limits::Caller;
 use crate::load;
@@ -21,7 +22,7 @@ use crate::problem::{PolicyError, no_such_rule, quoted, suggest};
 use crate::request::RequestView;
 use crate::retry::RetryProfile;
 use crate::rule::Rule;
-use crate::ruling::Ruling;
+use crate::ruling::{Gauge, Ruling};
 use crate::selection::{Selection, Standing};
 use crate::spec::PolicySpec;
 use crate::template::HeaderText;
@@ -196,6 +197,23 @@ impl Policy {
         then(&Selection::new(&self.0, request, &mut matches))
     }
 
+    /// The rule that every request without an operation meets, whatever its route, if there is no other and it counts by
+    /// address, at its own quota and the request's cost.
+    pub fn sole_rule(&self) -> Option<usize> {
+        self.0.matcher.sole_rule().filter(|&rule| self.0.rules[rule].is_plain)
+    }
+
+    /// The key of a request under a rule that counts by address. `None` if it is exempt or blocked, or has no address.
+    #[inline(always)]
+    pub fn address_key<R: RequestView>(&self, request: &R) -> Option<impl Key + use<R>> {
+        let client = self.0.clients.find(request)?;
+        if self.0.standing(request, Some(client)) == Standing::Limited {
+            Some(self.0.clients.key(client.address))
+        } else {
+            None
+        }
+    }
+
     /// Sums up the store's verdicts, one for each claim.
     #[inline(always)]
     pub fn ruling(&self, claims: &[Claim], verdicts: &[Verdict]) -> Ruling {
@@ -242,6 +260,17 @@ impl Policy {
     #[inline]
     pub fn headers<'a>(&'a self, ruling: &'a Ruling, add: impl FnMut(usize, HeaderText<'a>)) {
         self.0.headers(ruling, add);
+    }
+
+    /// Whether allowed responses get no headers but [`Figures`].
+    pub fn sends_only_figures(&self) -> bool {
+        self.0.responses.figures.is_some()
+    }
+
+    /// The headers of an allowed response that advertises `gauge`, if they are nothing but figures.
+    #[inline(always)]
+    pub fn figures(&self, gauge: &Gauge) -> Option<Figures> {
+        self.0.responses.figures.map(|sent| sent.figures(gauge))
     }
 
     /// The name of every header that a response may get, in lower case.

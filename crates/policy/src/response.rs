@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use catraca_core::Outcome;
 
 use crate::compile::Compiled;
+use crate::figures::Sent;
 use crate::findings::{Findings, Place};
 use crate::plan::Rejection;
 use crate::problem::quoted;
@@ -28,6 +29,8 @@ pub(crate) struct Responses {
     body_for_good: Option<Template>,
     pub(crate) header_names: Vec<String>,
     pub(crate) headers: Vec<Template>,
+    /// Present if `headers` are all bare figures.
+    pub(crate) figures: Option<Sent>,
 }
 
 impl Responses {
@@ -58,12 +61,14 @@ impl Responses {
             body_for_good: body("body_for_good", &spec.body_for_good),
             header_names: FIXED_HEADERS.map(String::from).into(),
             headers: Vec::new(),
+            figures: None,
         };
         let set = words::choose(&spec.rate_limit_headers, &words::HEADER_SETS);
         let set = findings.take(place.key("rate_limit_headers"), set).flatten().unwrap_or_default();
         for (name, text) in set.iter().copied().chain(spec.headers.iter().map(|(name, text)| (&**name, &**text))) {
             findings.take(place.key("headers").key(name), responses.set_header(name, text, &labels));
         }
+        responses.figures = Sent::among(responses.header_names[FIXED_HEADERS.len()..].iter().zip(&responses.headers));
         responses
     }
 

@@ -76,8 +76,8 @@ impl Escape {
     }
 }
 
-#[derive(Clone, Debug)]
-enum Piece {
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Piece {
     Literal(String),
     Label(String),
     Rule,
@@ -125,6 +125,10 @@ impl Template {
         Ok(Self { pieces, escape })
     }
 
+    pub(crate) fn is_only(&self, piece: &Piece) -> bool {
+        self.pieces == std::slice::from_ref(piece)
+    }
+
     #[inline(always)]
     fn fill<'a>(&self, piece: &'a Piece, facts: Facts<'a>) -> Option<HeaderText<'a>> {
         Some(match piece {
@@ -134,7 +138,7 @@ impl Template {
             Piece::Limit => HeaderText::Number(facts.gauge.limit),
             Piece::Period => HeaderText::Number(facts.gauge.period.div_ceil(SECOND)),
             Piece::Remaining => HeaderText::Number(facts.gauge.remaining),
-            Piece::Reset => HeaderText::Number(facts.gauge.reset.div_ceil(SECOND)),
+            Piece::Reset => HeaderText::Number(facts.gauge.reset_seconds()),
             Piece::RetryAfter => HeaderText::Number(facts.retry_after?),
         })
     }

@@ -1,19 +1,20 @@
 use std::future::ready;
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::LazyLock;
 use std::task::{Context, Poll};
 
 use actix_web::body::EitherBody;
 use actix_web::dev::{Service, ServiceRequest, ServiceResponse};
 use actix_web::error::InternalError;
 use actix_web::http::StatusCode;
-use actix_web::http::header::{HeaderMap, HeaderValue};
+use actix_web::http::header::{HeaderMap, HeaderName, HeaderValue};
 use actix_web::{Error, HttpMessage, HttpResponse};
-use catraca_policy::{HeaderText, Payload};
+use catraca_policy::{Figures, HeaderText, Payload};
 
 use super::body::Buffered;
 use super::view::{self, View};
-use crate::gate::{Attributes, GateDecision, GateLayer, GateReceipt, Ledger, Passage};
+use crate::gate::{Admission, Attributes, GateDecision, GateLayer, GateReceipt, Headers, Ledger, Passage};
 
 type Responding<B> = Pin<Box<dyn Future<Output = Result<ServiceResponse<EitherBody<B>>, Error>>>>;
 
@@ -54,7 +55,12 @@ where
 fn pass_now(layer: &GateLayer, request: &ServiceRequest) -> Option<Passage> {
     let (head, extensions) = (request.head(), request.extensions());
     let view = View::new(layer, head, view::peer(layer, head, &extensions), extensions.get(), Payload::Unread);
-    layer.checkpoint.pass_now(&view, || extensions.get())
+    match layer.checkpoint.admit(&view, || extensions.contains::<Ledger>()) {
+        Some(Admission { note, figures }) => {
+            Some(Passage::Allowed { ledger: note.map(Ledger::from), headers: figures.into(), awaits_status: None })
+        }
+        None => layer.checkpoint.pass_now(&view, extensions.get()),
+    }
 }
 
 async fn pass(layer: &GateLayer, request: &mut ServiceRequest) -> Passage {
@@ -84,10 +90,9 @@ where
     B: 'static,
 {
     let (ledger, headers, awaits_status) = match passage {
-        Passage::Untouched => (None, None, None),
         Passage::Allowed { ledger, headers, awaits_status } => (ledger, headers, awaits_status),
         Passage::Refused(decision) => {
-            return Box::pin(ready(Ok(request.into_response(refusal(&decision)).map_into_right_body())));
+            return Box::pin(ready(Ok(request.into_response(refusal(decision)).map_into_right_body())));
         }
     };
     if let Some(ledger) = ledger {
@@ -106,10 +111,10 @@ where
             result = Box::pin(settle(receipt, result)).await;
         }
         match (&mut result, headers) {
-            (_, None) => {}
-            (Ok(response), Some(decision)) => add_headers(&decision, response.headers_mut()),
-            (Err(error), Some(decision)) => error.add_response_mapper(move |mut response| {
-                add_headers(&decision, response.headers_mut());
+            (_, Headers::None) => {}
+            (Ok(response), headers) => add_headers(&headers, response.headers_mut()),
+            (Err(error), headers) => error.add_response_mapper(move |mut response| {
+                add_headers(&headers, response.headers_mut());
                 response
             }),
         }
@@ -134,17 +139,16 @@ async fn settle<B>(
     result
 }
 
-fn refusal(decision: &GateDecision) -> HttpResponse {
+fn refusal(decision: GateDecision) -> HttpResponse {
     let status = decision.status().and_then(|status| StatusCode::from_u16(status).ok());
     let mut response =
         HttpResponse::with_body(status.unwrap_or(StatusCode::TOO_MANY_REQUESTS), decision.body().unwrap_or_default());
-    add_headers(decision, response.headers_mut());
+    add_headers(&Headers::Of(decision), response.headers_mut());
     response.map_into_boxed_body()
 }
 
-fn add_headers(GateDecision { active, answer }: &GateDecision, headers: &mut HeaderMap) {
-    active.policy.headers(&answer.ruling, |name, text| {
-        let name = &active.actix_header_names[name];
+fn add_headers(added: &Headers, headers: &mut HeaderMap) {
+    let mut add = |name: &HeaderName, text| {
         if !headers.contains_key(name) {
             let value = match text {
                 HeaderText::Number(number) => HeaderValue::from(number),
@@ -152,5 +156,16 @@ fn add_headers(GateDecision { active, answer }: &GateDecision, headers: &mut Hea
             };
             headers.insert(name.clone(), value);
         }
-    });
+    };
+    match added {
+        Headers::None => {}
+        Headers::Figures(figures) => {
+            static NAMES: LazyLock<[HeaderName; 3]> = LazyLock::new(|| Figures::NAMES.map(HeaderName::from_static));
+            let sent = NAMES.iter().zip(figures.values()).filter_map(|(name, value)| Some((name, value?)));
+            sent.for_each(|(name, value)| add(name, HeaderText::Number(value)));
+        }
+        Headers::Of(GateDecision { active, answer }) => {
+            active.policy.headers(&answer.ruling, |name, text| add(&active.actix_header_names[name], text));
+        }
+    }
 }

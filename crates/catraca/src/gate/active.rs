@@ -1,19 +1,21 @@
 use std::collections::HashMap;
 
-use catraca_core::{Charge, Name};
+use catraca_core::{Charge, Name, Quota};
 use catraca_policy::{Claim, Policy, Rule};
 use catraca_store::{Lane, LocalStore, ShardedStore};
 
 /// A policy, with all that a gate works out from it ahead of requests.
 pub(crate) struct Active {
     pub(crate) policy: Policy,
-    names: Vec<Name>,
+    counters: Vec<Counters>,
     /// The gate's store, if it is the default one. A call through its own type can be inlined.
     pub(super) sharded: Option<ShardedStore>,
-    /// On that store, for each rule whose verdict is all that a request needs.
-    lanes: Vec<Option<Lane>>,
+
     /// Tells this gate's rules from those of another gate of the same name.
     pub(super) gate_id: u64,
+    /// See [`Policy::sole_rule`]. Absent too if its headers need a template.
+    #[cfg(any(feature = "tower", feature = "actix"))]
+    pub(super) sole_rule: Option<usize>,
     by_id: HashMap<u64, usize>,
     #[cfg(feature = "metrics")]
     pub(super) meters: std::sync::OnceLock<Box<[super::meters::RuleMeters]>>,
@@ -23,23 +25,33 @@ pub(crate) struct Active {
     pub(crate) actix_header_names: Vec<actix_web::http::header::HeaderName>,
 }
 
+/// How the store knows one rule.
+pub(super) struct Counters {
+    pub(super) name: Name,
+    /// The rule's own.
+    pub(super) quota: Quota,
+    /// On the default store, if the rule's verdict is all that a request needs.
+    lane: Option<Lane>,
+}
+
 impl Active {
     pub(super) fn new(gate: &str, gate_id: u64, sharded: Option<ShardedStore>, policy: Policy) -> Self {
         if !policy.is_enabled() {
             let variable = policy.spec().enabled_env.as_deref();
             tracing::warn!(gate, variable, "the policy is switched off, so nothing is limited");
         }
-        let names: Vec<Name> = policy.rules().iter().map(|rule| Name::rule(gate, rule.name())).collect();
-        let lane = |(rule, name): (&Rule, &Name)| {
+        let counters = |rule: &Rule| {
+            let (name, quota) = (Name::rule(gate, rule.name()), rule.quota());
             let is_bare = !rule.is_shadow() && rule.ban().is_none() && !rule.counts_by_status();
-            sharded.as_ref().filter(|_| is_bare).map(|store| store.lane(name, &rule.quota()))
+            Counters { lane: sharded.as_ref().filter(|_| is_bare).map(|store| store.lane(&name, &quota)), name, quota }
         };
         let mut active = Self {
-            lanes: policy.rules().iter().zip(&names).map(lane).collect(),
-            names,
+            counters: policy.rules().iter().map(counters).collect(),
             sharded,
             gate_id,
             by_id: HashMap::new(),
+            #[cfg(any(feature = "tower", feature = "actix"))]
+            sole_rule: policy.sole_rule().filter(|_| policy.sends_only_figures()),
             #[cfg(feature = "metrics")]
             meters: std::sync::OnceLock::new(),
             #[cfg(feature = "tower")]
@@ -48,26 +60,27 @@ impl Active {
             actix_header_names: header_names(&policy, actix_web::http::header::HeaderName::from_static),
             policy,
         };
-        active.by_id = (0..active.names.len()).map(|rule| (active.rule_id(rule), rule)).collect();
+        active.by_id = (0..active.counters.len()).map(|rule| (active.rule_id(rule), rule)).collect();
         active
     }
 
     #[inline]
     pub(super) fn charge<'a>(&'a self, claim: &'a Claim) -> Charge<'a> {
         let rule = &self.policy.rules()[claim.rule];
-        let charge = Charge::new(&self.names[claim.rule], claim.key.as_key(), claim.quota, claim.cost);
+        let charge = Charge::new(&self.counters[claim.rule].name, claim.key.as_key(), claim.quota, claim.cost);
         Charge { shadow: rule.is_shadow(), ban: rule.ban(), ..charge }
     }
 
     #[inline(always)]
-    pub(super) fn lane(&self, rule: usize) -> Option<(&ShardedStore, &Name, &Lane)> {
-        Some((self.sharded.as_ref()?, &self.names[rule], self.lanes[rule].as_ref()?))
+    pub(super) fn lane(&self, rule: usize) -> Option<(&ShardedStore, &Counters, &Lane)> {
+        let counters = &self.counters[rule];
+        Some((self.sharded.as_ref()?, counters, counters.lane.as_ref()?))
     }
 
     /// Stands for a rule of this gate by its name, wherever the rule is in the file.
     #[inline]
     pub(super) fn rule_id(&self, rule: usize) -> u64 {
-        self.names[rule].digest() as u64 ^ self.gate_id
+        self.counters[rule].name.digest() as u64 ^ self.gate_id
     }
 
     #[cfg(any(feature = "tower", feature = "actix"))]
@@ -82,9 +95,11 @@ fn header_names<N: std::str::FromStr<Err: std::fmt::Debug>>(
     policy: &Policy,
     from_static: fn(&'static str) -> N,
 ) -> Vec<N> {
-    const USUAL: [&str; 5] =
-        ["x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset", "ratelimit", "ratelimit-policy"];
-    let convert = |name: &String| match USUAL.into_iter().find(|usual| usual == name) {
+    let convert = |name: &String| match catraca_policy::Figures::NAMES
+        .into_iter()
+        .chain(["ratelimit", "ratelimit-policy"])
+        .find(|usual| usual == name)
+    {
         Some(usual) => from_static(usual),
         None => name.parse().expect("a policy checks its header names"),
     };

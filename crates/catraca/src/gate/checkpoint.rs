@@ -1,6 +1,6 @@
 //! What a layer does with a request, in any framework. An adapter only translates types:
 //!
-//! 1. Call [`Checkpoint::pass_now`], and if that cannot answer, [`Checkpoint::pass`].
+//! 1. Call [`Checkpoint::admit`], if that cannot answer [`Checkpoint::pass_now`], and then [`Checkpoint::pass`].
 //! 2. If that cannot answer either, read the body up to [`Checkpoint::max_body_bytes`], and call it again.
 //! 3. Do as the [`Passage`] says.
 
@@ -12,10 +12,10 @@ use catraca_policy::{Halt, PolicyError, Refusal, Rejection, RequestView, Selecti
 
 use super::engine::{Answer, Decided, Reach};
 use super::layer::Uses;
-use super::ledger::Ledger;
-use super::plain::Plain;
+use super::ledger::{Ledger, Note};
+
 use super::receipt::Line;
-use super::{Active, Gate, GateDecision, GateReceipt, Settling};
+use super::{Active, Admission, Gate, GateDecision, GateReceipt, Headers, Passage, Settling};
 
 /// One of a gate's layers.
 #[derive(Debug)]
@@ -32,22 +32,6 @@ struct Notes {
     /// Empty unless somebody may settle them.
     lines: Vec<Line>,
     awaits_status: bool,
-}
-
-pub(crate) enum Passage {
-    /// Call the inner service, and change nothing.
-    Untouched,
-    /// Call the inner service.
-    Allowed {
-        /// To put in the request, in place of any that is there.
-        ledger: Option<Ledger>,
-        /// Whose headers to add to the response, but for those that it has already.
-        headers: Option<GateDecision>,
-        /// To settle by the response's status. If no response comes, the request stays charged.
-        awaits_status: Option<GateReceipt>,
-    },
-    /// Answer with this.
-    Refused(GateDecision),
 }
 
 impl Checkpoint {
@@ -86,13 +70,36 @@ impl Checkpoint {
         self.gate.active().policy.max_body_bytes()
     }
 
+    /// A short cut for a policy of one rule, by address. `None`, with nothing charged, unless it allows the request.
+    #[inline(always)]
+    pub(crate) fn admit(&self, request: &impl RequestView, has_ledger: impl FnOnce() -> bool) -> Option<Admission> {
+        let (active, may_stack) = (&**self.gate.active(), self.uses().may_stack());
+        let rule = active.sole_rule?;
+        if self.operation.is_some() || self.exposes_decisions() || (may_stack && has_ledger()) {
+            return None;
+        }
+        let key = active.policy.address_key(request)?;
+        let plain = self.gate.decide_plain(active, rule, key, request.cost())?;
+        if !plain.is_allowed() {
+            return None;
+        }
+        if !may_stack && !active.policy.advertises() {
+            return Some(Admission { note: None, figures: None });
+        }
+        let verdict = plain.verdict();
+        let mut admission = Admission { note: may_stack.then(|| plain.note(active, &verdict)), figures: None };
+        if active.policy.advertises()
+            && let Some(gauge) = plain.answer(active, &verdict).ruling.advertised
+        {
+            admission.note.iter_mut().for_each(|note| note.advertised = Some(gauge.remaining));
+            admission.figures = active.policy.figures(&gauge);
+        }
+        Some(admission)
+    }
+
     /// `None`, with nothing charged, if it takes a wait for the body or the store.
     #[inline(always)]
-    pub(crate) fn pass_now<'a>(
-        &self,
-        request: &impl RequestView,
-        outer: impl FnOnce() -> Option<&'a Ledger>,
-    ) -> Option<Passage> {
+    pub(crate) fn pass_now(&self, request: &impl RequestView, outer: Option<&Ledger>) -> Option<Passage> {
         if !self.gate.is_local() {
             return None;
         }
@@ -101,34 +108,19 @@ impl Checkpoint {
             request,
             #[inline(always)]
             |selection| {
-                let exposes = self.exposes_decisions();
-                let outer = if exposes || self.uses().may_stack() { outer() } else { None };
                 if outer.is_none()
-                    && !exposes
-                    && let Some(plain) = self.gate.decide_plain(active, request, selection)
+                    && !self.exposes_decisions()
+                    && let Some((rule, key)) = selection.only_rule_by_address()
+                    && let Some(plain) = self.gate.decide_plain(active, rule, key, request.cost())
                 {
-                    return Some(self.pass_plain(active, &plain));
+                    let verdict = plain.verdict();
+                    let ledger = self.uses().may_stack().then(|| plain.note(active, &verdict).into());
+                    let notes = Notes { ledger, ..Notes::default() };
+                    return Some(self.passage(active, plain.answer(active, &verdict), notes, None, false));
                 }
                 self.pass_selected(active, request, selection, outer)
             },
         )
-    }
-
-    #[inline(always)]
-    fn pass_plain(&self, active: &Arc<Active>, plain: &Plain) -> Passage {
-        let may_stack = self.uses().may_stack();
-        let is_silent = plain.is_allowed() && !active.policy.advertises();
-        if is_silent && !may_stack {
-            return Passage::Untouched;
-        }
-        let (verdict, mut ledger) = (plain.verdict(active), may_stack.then(Ledger::default));
-        if let Some(ledger) = &mut ledger {
-            ledger.note(active, plain.rule, plain.cost, &verdict);
-        }
-        if is_silent {
-            return Passage::Allowed { ledger, headers: None, awaits_status: None };
-        }
-        self.passage(active, plain.answer(active, &verdict), Notes { ledger, ..Notes::default() }, None, false)
     }
 
     #[inline(never)]
@@ -200,7 +192,7 @@ impl Checkpoint {
         if self.uses().may_stack() {
             let (ledger, cost) = (notes.ledger.insert(outer.cloned().unwrap_or_default()), request.cost());
             for (claim, verdict) in decided.claims.iter().zip(decided.verdicts) {
-                ledger.note(active, claim.rule, cost, verdict);
+                ledger.add(Note::new(active, claim.rule, cost, (&claim.quota, claim.cost + claim.paid), verdict));
             }
         }
         notes.awaits_status = decided.claims.iter().any(|claim| active.policy.rules()[claim.rule].counts_by_status());
@@ -238,12 +230,12 @@ impl Checkpoint {
         }
         let Notes { mut ledger, lines, awaits_status } = notes;
         // The innermost headers stand, so leave them to an outer layer of this gate whose rule has less left.
-        let mut headers = None;
+        let mut headers = Headers::None;
         if let (true, Some(gauge)) = (active.policy.advertises(), &answer.ruling.advertised)
             && !(is_inner && outer.and_then(|outer| outer.advertised).is_some_and(|outer| outer <= gauge.remaining))
         {
             ledger.iter_mut().for_each(|ledger| ledger.advertised = Some(gauge.remaining));
-            headers = Some(decision());
+            headers = active.policy.figures(gauge).map_or_else(|| Headers::Of(decision()), Headers::Figures);
         }
         let outer_ledger = || outer.cloned().unwrap_or_default();
         if self.gate.0.observers.is_on() && active.policy.spec().shadow && self.uses().may_stack() {

@@ -1,6 +1,6 @@
 use std::cmp::Reverse;
 
-use catraca_core::Verdict;
+use catraca_core::{Algorithm, Quota, Verdict};
 use smallvec::SmallVec;
 
 use super::{Active, GateDecision, GateReceipt};
@@ -20,15 +20,62 @@ pub(crate) struct Ledger {
     pub(super) receipt: Option<GateReceipt>,
 }
 
-impl Ledger {
+/// What a ledger keeps of one rule.
+#[derive(Clone, Copy)]
+pub(crate) struct Note {
+    rule_id: u64,
+    request_cost: u64,
+    exhausted_for: u64,
+    pub(super) advertised: Option<u64>,
+}
+
+impl Note {
+    /// The rule took `cost` under `quota`, from a request that itself cost `request_cost`.
     #[inline(always)]
-    pub(super) fn note(&mut self, active: &Active, index: usize, request_cost: u64, verdict: &Verdict) {
-        self.entries.push((active.rule_id(index), request_cost));
+    pub(super) fn new(
+        active: &Active,
+        index: usize,
+        request_cost: u64,
+        (quota, cost): (&Quota, u64),
+        verdict: &Verdict,
+    ) -> Self {
         let rule = &active.policy.rules()[index];
         // A rule that counts by status may give this charge back.
-        if verdict.remaining < request_cost && !rule.is_shadow() && !rule.counts_by_status() {
-            self.exhausted_for = self.exhausted_for.max(verdict.reset);
+        let is_exhausted = verdict.remaining < cost && !rule.is_shadow() && !rule.counts_by_status();
+        let exhausted_for = if is_exhausted { time_to_fit(quota, cost, verdict) } else { 0 };
+        Self { rule_id: active.rule_id(index), request_cost, exhausted_for, advertised: None }
+    }
+}
+
+/// Ticks after which `cost`, which is more than remains, is sure to fit.
+#[cold]
+fn time_to_fit(quota: &Quota, cost: u64, verdict: &Verdict) -> u64 {
+    let beyond_the_next = u128::from(cost - verdict.remaining - 1);
+    match quota.algorithm() {
+        Algorithm::Gcra => {
+            let drains_in = (beyond_the_next * u128::from(quota.period_ticks())).div_ceil(quota.count().max(1).into());
+            verdict.reset.saturating_add(drains_in.try_into().unwrap_or(u64::MAX))
         }
+        // A verdict does not say when later hits expire, but this request's own does after a period.
+        Algorithm::SlidingLog if beyond_the_next > 0 => verdict.reset.max(quota.period_ticks()),
+        Algorithm::SlidingLog | Algorithm::FixedWindow => verdict.reset,
+    }
+}
+
+impl From<Note> for Ledger {
+    #[inline(always)]
+    fn from(note: Note) -> Self {
+        let mut ledger = Self { advertised: note.advertised, ..Self::default() };
+        ledger.add(note);
+        ledger
+    }
+}
+
+impl Ledger {
+    #[inline(always)]
+    pub(super) fn add(&mut self, note: Note) {
+        self.entries.push((note.rule_id, note.request_cost));
+        self.exhausted_for = self.exhausted_for.max(note.exhausted_for);
     }
 
     /// This gate's rules, as [`Scope::charged`](catraca_policy::Scope::charged) takes them.

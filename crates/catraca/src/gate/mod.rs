@@ -12,6 +12,8 @@ mod layer;
 mod ledger;
 #[cfg(feature = "metrics")]
 mod meters;
+#[cfg(any(feature = "tower", feature = "actix"))]
+mod passage;
 mod plain;
 mod receipt;
 mod refusal;
@@ -32,8 +34,6 @@ use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::active::Active;
 pub use self::attributes::Attributes;
-#[cfg(any(feature = "tower", feature = "actix"))]
-pub(crate) use self::checkpoint::{Checkpoint, Passage};
 pub use self::counter::{Counter, Usage};
 use self::current::{Current, Snapshot};
 pub use self::decision::GateDecision;
@@ -49,6 +49,8 @@ use self::report::Observers;
 pub use self::schedule::ScheduleError;
 pub use self::settling::Settling;
 pub use self::watch::Watch;
+#[cfg(any(feature = "tower", feature = "actix"))]
+pub(crate) use self::{checkpoint::Checkpoint, passage::Admission, passage::Headers, passage::Passage};
 use crate::shared::Shared;
 
 /// Holds requests to a [`Policy`]. Cheap to clone, and clones share their counters.
@@ -149,8 +151,10 @@ impl Gate {
             request,
             #[inline(always)]
             |selection| {
-                if let Some(plain) = self.decide_plain(active, request, selection) {
-                    return Some(plain.answer(active, &plain.verdict(active)));
+                if let Some((rule, key)) = selection.only_rule_by_address()
+                    && let Some(plain) = self.decide_plain(active, rule, key, request.cost())
+                {
+                    return Some(plain.answer(active, &plain.verdict()));
                 }
                 let answer =
                     self.answer_now(self.0.store.local()?, active, request, selection, Reach::default(), |_| {});

@@ -4,16 +4,18 @@
 
 use std::sync::atomic::Ordering;
 
-use catraca_core::{Charge, Key, Mode, Outcome, Verdict};
-use catraca_policy::{RequestView, Selection};
+use catraca_core::{Charge, Key, Mode, Outcome, Quota, Verdict};
+
 use catraca_store::LocalStore;
 
+use super::active::Counters;
 use super::engine::Answer;
 use super::{Active, Gate};
 
 /// The store's answer for the only rule.
-pub(super) struct Plain {
+pub(super) struct Plain<'a> {
     pub(super) rule: usize,
+    pub(super) quota: &'a Quota,
     pub(super) cost: u64,
     answer: catraca_store::Answer,
 }
@@ -21,37 +23,43 @@ pub(super) struct Plain {
 impl Gate {
     /// `None`, with nothing charged, if the request must go the long way.
     #[inline(always)]
-    pub(super) fn decide_plain(
+    pub(super) fn decide_plain<'a>(
         &self,
-        active: &Active,
-        request: &impl RequestView,
-        selection: &Selection<'_>,
-    ) -> Option<Plain> {
-        let (rule, key) = selection.only_rule_by_address()?;
+        active: &'a Active,
+        rule: usize,
+        key: impl Key,
+        cost: u64,
+    ) -> Option<Plain<'a>> {
         if self.0.observers.is_on() || self.0.has_overrides.load(Ordering::Acquire) {
             return None;
         }
-        let (store, name, lane) = active.lane(rule)?;
-        let (quota, cost) = (active.policy.rules()[rule].quota(), request.cost());
+        let (store, Counters { name, quota, .. }, lane) = active.lane(rule)?;
+
         let answer = key.with_key(
             #[inline(always)]
-            |key| store.decide_one(lane, &Charge::new(name, key, quota, cost), Mode::AllOrNothing),
+            |key| store.decide_one(lane, &Charge::new(name, key, *quota, cost), Mode::AllOrNothing),
         );
         // The long way logs a full store.
-        (!answer.is(Outcome::Full)).then_some(Plain { rule, cost, answer })
+        (!answer.is(Outcome::Full)).then_some(Plain { rule, quota, cost, answer })
     }
 }
 
-impl Plain {
+impl Plain<'_> {
     #[cfg(any(feature = "tower", feature = "actix"))]
     #[inline(always)]
     pub(super) fn is_allowed(&self) -> bool {
         self.answer.is(Outcome::Allowed)
     }
 
+    #[cfg(any(feature = "tower", feature = "actix"))]
     #[inline(always)]
-    pub(super) fn verdict(&self, active: &Active) -> Verdict {
-        self.answer.verdict(&active.policy.rules()[self.rule].quota(), self.cost)
+    pub(super) fn note(&self, active: &Active, verdict: &Verdict) -> super::ledger::Note {
+        super::ledger::Note::new(active, self.rule, self.cost, (self.quota, self.cost), verdict)
+    }
+
+    #[inline(always)]
+    pub(super) fn verdict(&self) -> Verdict {
+        self.answer.verdict(self.quota, self.cost)
     }
 
     #[inline(always)]

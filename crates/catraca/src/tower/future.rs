@@ -12,7 +12,7 @@ use pin_project_lite::pin_project;
 #[cfg(feature = "tonic")]
 use super::grpc;
 use super::headers::add_headers;
-use crate::gate::{GateDecision, GateReceipt, Settling};
+use crate::gate::{GateDecision, GateReceipt, Headers, Settling};
 
 type Deferred<E> = Pin<Box<dyn Future<Output = Result<Response<Body>, E>> + Send>>;
 
@@ -21,8 +21,8 @@ pin_project! {
     pub struct ResponseFuture<F, E> {
         #[pin]
         state: State<F, E>,
-        // Present if the response gets headers.
-        decision: Option<GateDecision>,
+        // Those of a refusal are always its decision.
+        headers: Headers,
     }
 }
 
@@ -40,20 +40,20 @@ pin_project! {
 
 impl<F, E> ResponseFuture<F, E> {
     #[inline]
-    pub(super) fn allowed(inner: F, decision: Option<GateDecision>, awaits_status: Option<GateReceipt>) -> Self {
-        Self { state: State::Allowed { inner, awaits_status }, decision }
+    pub(super) fn allowed(inner: F, headers: Headers, awaits_status: Option<GateReceipt>) -> Self {
+        Self { state: State::Allowed { inner, awaits_status }, headers }
     }
 
     pub(super) fn refused(decision: GateDecision, _request: &HeaderMap) -> Self {
         #[cfg(feature = "tonic")]
         if grpc::is_grpc(_request) {
-            return Self { state: State::Refused { respond: grpc::refusal }, decision: Some(decision) };
+            return Self { state: State::Refused { respond: grpc::refusal }, headers: Headers::Of(decision) };
         }
-        Self { state: State::Refused { respond: refusal }, decision: Some(decision) }
+        Self { state: State::Refused { respond: refusal }, headers: Headers::Of(decision) }
     }
 
     pub(super) fn deferred(all: impl Future<Output = Result<Response<Body>, E>> + Send + 'static) -> Self {
-        Self { state: State::Deferred { all: Box::pin(all) }, decision: None }
+        Self { state: State::Deferred { all: Box::pin(all) }, headers: Headers::None }
     }
 }
 
@@ -70,11 +70,15 @@ where
         let Projection::Allowed { inner, awaits_status: None } = this.state.as_mut().project() else {
             return self.poll_unusual(context);
         };
-        let mut answer = inner.poll(context).map_ok(|response| response.map(Body::new));
-        if let (Poll::Ready(Ok(response)), Some(decision)) = (&mut answer, this.decision) {
-            add_headers(decision, response.headers_mut());
+        if let Headers::None = this.headers {
+            return inner.poll(context).map_ok(|response| response.map(Body::new));
         }
-        answer
+        // Changed where it lies, because each move of a response stalls on the stores before it.
+        let mut answer = inner.poll(context);
+        if let Poll::Ready(Ok(response)) = &mut answer {
+            add_headers(this.headers, response.headers_mut());
+        }
+        answer.map_ok(|response| response.map(Body::new))
     }
 }
 
@@ -95,7 +99,13 @@ where
                     let Some(settling) = settle(receipt, &mut response) else { break response };
                     this.state.set(State::Refunding { settling, response: Box::new(response) });
                 }
-                Projection::Refused { respond } => break this.decision.as_ref().map(*respond).unwrap_or_default(),
+                Projection::Refused { respond } => {
+                    break if let Headers::Of(decision) = this.headers {
+                        respond(decision)
+                    } else {
+                        Response::default()
+                    };
+                }
                 Projection::Refunding { settling, response } => {
                     // A store that fails is logged as an outage, and the request stays charged.
                     _ = ready!(Pin::new(settling).poll(context));
@@ -104,16 +114,14 @@ where
                 Projection::Deferred { all } => return all.as_mut().poll(context),
             }
         };
-        if let Some(decision) = this.decision {
-            add_headers(decision, response.headers_mut());
-        }
+        add_headers(this.headers, response.headers_mut());
         Poll::Ready(Ok(response))
     }
 }
 
 impl<F, E> fmt::Debug for ResponseFuture<F, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResponseFuture").field("decision", &self.decision).finish_non_exhaustive()
+        f.debug_struct("ResponseFuture").field("headers", &self.headers).finish_non_exhaustive()
     }
 }
 

@@ -9,7 +9,7 @@ use tower_service::Service;
 use super::body::Buffered;
 use super::view::View;
 use super::{GateLayer, ResponseFuture};
-use crate::gate::Passage;
+use crate::gate::{Admission, Ledger, Passage};
 
 /// A tower service behind a [`GateLayer`]. It gets, and its caller gets back, axum's [`Body`], which wraps any other.
 #[derive(Debug)]
@@ -41,12 +41,15 @@ where
     }
 
     #[inline]
-    fn call(&mut self, request: Request<In>) -> Self::Future {
+    fn call(&mut self, mut request: Request<In>) -> Self::Future {
         let view = View::new(&self.layer, &request, Payload::Unread);
-        match self.layer.checkpoint.pass_now(&view, || view.ledger()) {
-            Some(passage) => proceed(&mut self.inner, request, passage),
-            None => self.defer(request.map(Body::new)),
+        let Some(Admission { note, figures }) = self.layer.checkpoint.admit(&view, || view.ledger().is_some()) else {
+            return self.call_in_full(request.map(Body::new));
+        };
+        if let Some(note) = note {
+            request.extensions_mut().insert(Ledger::from(note));
         }
+        ResponseFuture::allowed(self.inner.call(request.map(Body::new)), figures.into(), None)
     }
 }
 
@@ -55,6 +58,15 @@ where
     S: Service<Request<Body>, Response = Response<Out>, Future: Send> + Clone + Send + 'static,
     Out: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
+    #[inline(never)]
+    fn call_in_full(&mut self, request: Request<Body>) -> ResponseFuture<S::Future, S::Error> {
+        let view = View::new(&self.layer, &request, Payload::Unread);
+        match self.layer.checkpoint.pass_now(&view, view.ledger()) {
+            Some(passage) => proceed(&mut self.inner, request, passage),
+            None => self.defer(request),
+        }
+    }
+
     #[inline(never)]
     fn defer(&mut self, mut request: Request<Body>) -> ResponseFuture<S::Future, S::Error> {
         // The service that is ready goes with the request, and its clone stays.
@@ -81,13 +93,12 @@ async fn pass(layer: &GateLayer, request: &mut Request<Body>) -> Passage {
 }
 
 #[inline(always)]
-fn proceed<S, In>(inner: &mut S, mut request: Request<In>, passage: Passage) -> ResponseFuture<S::Future, S::Error>
-where
-    S: Service<Request<Body>>,
-    In: HttpBody<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-{
+fn proceed<S: Service<Request<Body>>>(
+    inner: &mut S,
+    mut request: Request<Body>,
+    passage: Passage,
+) -> ResponseFuture<S::Future, S::Error> {
     match passage {
-        Passage::Untouched => ResponseFuture::allowed(inner.call(request.map(Body::new)), None, None),
         Passage::Allowed { ledger, headers, awaits_status } => {
             if let Some(ledger) = ledger {
                 if let Some((decision, receipt)) = ledger.exposed() {
@@ -96,7 +107,7 @@ where
                 }
                 request.extensions_mut().insert(ledger);
             }
-            ResponseFuture::allowed(inner.call(request.map(Body::new)), headers, awaits_status)
+            ResponseFuture::allowed(inner.call(request), headers, awaits_status)
         }
         Passage::Refused(decision) => ResponseFuture::refused(decision, request.headers()),
     }

@@ -13,15 +13,25 @@ pub(super) struct View<'a> {
     uri: &'a Uri,
     headers: &'a HeaderMap,
     extensions: &'a Extensions,
+    connection: Option<&'a ConnectInfo<SocketAddr>>,
+    /// False in front of a whole service, where the server has added the only one.
+    has_other_extensions: bool,
     layer: &'a GateLayer,
     payload: Payload<'a>,
 }
 
 impl<'a> View<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new<B>(layer: &'a GateLayer, request: &'a Request<B>, payload: Payload<'a>) -> Self {
         let (method, uri, headers) = (request.method(), request.uri(), request.headers());
-        Self { method, uri, headers, extensions: request.extensions(), layer, payload }
+        let (extensions, connection) = (request.extensions(), request.extensions().get());
+        let has_other_extensions = extensions.len() > usize::from(connection.is_some());
+        Self { method, uri, headers, extensions, connection, has_other_extensions, layer, payload }
+    }
+
+    #[inline(always)]
+    fn extension<T: Send + Sync + 'static>(&self) -> Option<&'a T> {
+        if self.has_other_extensions { self.extensions.get() } else { None }
     }
 
     #[inline(never)]
@@ -34,7 +44,7 @@ impl<'a> View<'a> {
 
     #[inline]
     pub(super) fn ledger(&self) -> Option<&'a Ledger> {
-        self.extensions.get()
+        self.extension()
     }
 }
 
@@ -47,7 +57,7 @@ impl RequestView for View<'_> {
     /// Under `nest`, the request's own path has lost its prefix.
     #[inline]
     fn path(&self) -> &str {
-        self.extensions.get().map_or(self.uri, |OriginalUri(uri)| uri).path()
+        self.extension().map_or(self.uri, |OriginalUri(uri)| uri).path()
     }
 
     fn query(&self) -> &str {
@@ -56,11 +66,11 @@ impl RequestView for View<'_> {
 
     #[inline(always)]
     fn peer(&self) -> Option<Peer> {
-        if let Some(given) = self.layer.peer.as_ref().or_else(|| self.extensions.get()) {
+        if let Some(given) = self.layer.peer.as_ref().or_else(|| self.extension()) {
             return Some(*given);
         }
-        match self.extensions.get() {
-            Some(ConnectInfo::<SocketAddr>(address)) => Some(Peer::Ip(address.ip())),
+        match self.connection {
+            Some(ConnectInfo(address)) => Some(Peer::Ip(address.ip())),
             None => self.unusual_peer(),
         }
     }
@@ -71,7 +81,7 @@ impl RequestView for View<'_> {
 
     #[inline]
     fn attr(&self, name: &str) -> Option<&str> {
-        self.extensions.get::<Attributes>()?.get(name)
+        self.extension::<Attributes>()?.get(name)
     }
 
     fn payload(&self) -> Payload<'_> {
@@ -85,6 +95,6 @@ impl RequestView for View<'_> {
 
     #[inline]
     fn cost(&self) -> u64 {
-        self.extensions.get().map_or(1, Attributes::cost)
+        self.extension().map_or(1, Attributes::cost)
     }
 }

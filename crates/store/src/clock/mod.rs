@@ -31,7 +31,7 @@ impl Clock {
     /// The time now.
     #[inline(always)]
     pub fn now(&self) -> u64 {
-        self.counter.now().unwrap_or_else(|| self.ask_the_source())
+        if let Some(now) = self.counter.now() { now } else { self.ask_the_source() }
     }
 
     #[cold]

@@ -46,7 +46,8 @@ impl Bucket {
     #[inline(always)]
     fn glance(&self, id: &Fingerprint) -> Option<(&Slot<Entry>, Snapshot)> {
         let slot = self.likeliest(id.word);
-        Some((slot, slot.glance())).filter(|(_, seen)| holds(seen, id))
+        let seen = slot.glance();
+        if holds(&seen, id) { Some((slot, seen)) } else { None }
     }
 
     /// The slot whose key starts with `word`.
@@ -125,14 +126,13 @@ impl Table {
     #[inline(always)]
     pub(super) fn fetch(&self, id: &Fingerprint) -> &Bucket {
         let home = self.home(id.word);
-        let bucket = self.only_page.get(home).unwrap_or_else(
-            #[inline(always)]
-            || {
-                let bucket = &self.pages[home / PAGE][home % PAGE];
-                bucket.prefetch(1);
-                bucket
-            },
-        );
+        let bucket = if home < self.only_page.len() {
+            &self.only_page[home]
+        } else {
+            let bucket = &self.pages[home / PAGE][home % PAGE];
+            bucket.prefetch(1);
+            bucket
+        };
         bucket.prefetch(0);
         bucket
     }
@@ -140,13 +140,11 @@ impl Table {
     /// A key's slot, given its `home` bucket. It may miss a key whose word another has too.
     #[inline(always)]
     pub(super) fn glance<'a>(&'a self, home: &'a Bucket, id: &Fingerprint) -> Option<(&'a Slot<Entry>, Snapshot)> {
-        home.glance(id).or_else(
-            #[inline(always)]
-            || {
-                cold_path();
-                self.bucket_beyond(id.word)?.glance(id)
-            },
-        )
+        if let found @ Some(_) = home.glance(id) {
+            return found;
+        }
+        cold_path();
+        self.bucket_beyond(id.word)?.glance(id)
     }
 
     /// The bucket after its home that has `word`.
