@@ -1,12 +1,14 @@
 //! The `X-RateLimit` headers as bare numbers. A response that gets no others needs neither its policy nor a template.
 
+use catraca_core::SECOND;
+
 use crate::ruling::Gauge;
 use crate::template::{Piece, Template};
 
 /// What the headers of an allowed response say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Figures {
-    sent: Sent,
+    set: FigureSet,
     numbers: [u64; 3],
 }
 
@@ -17,22 +19,28 @@ impl Figures {
     /// The value of each of [`NAMES`](Self::NAMES) that is sent.
     #[inline(always)]
     pub fn values(&self) -> [Option<u64>; 3] {
-        [0, 1, 2].map(|index| self.sent.has(index).then_some(self.numbers[index]))
+        [0, 1, 2].map(|index| self.set.has(index).then_some(self.numbers[index]))
     }
 }
 
-/// A bit for each of [`Figures::NAMES`] that a policy sends.
+/// Which of [`Figures::NAMES`] a policy sends: a bit for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Sent(u64);
+pub struct FigureSet(u64);
 
-impl Sent {
+impl FigureSet {
     /// `None` if there is any other header, or one of these with another meaning.
-    pub(crate) fn among<'a>(mut headers: impl Iterator<Item = (&'a String, &'a Template)>) -> Option<Self> {
+    pub(crate) fn of<'a>(mut headers: impl Iterator<Item = (&'a String, &'a Template)>) -> Option<Self> {
         const MEANINGS: [Piece; 3] = [Piece::Limit, Piece::Remaining, Piece::Reset];
-        headers.try_fold(Self(0), |sent, (name, template)| {
+        headers.try_fold(Self(0), |set, (name, template)| {
             let index = Figures::NAMES.iter().position(|usual| usual == name)?;
-            template.is_only(&MEANINGS[index]).then_some(Self(sent.0 | 1 << index))
+            template.is_only(&MEANINGS[index]).then_some(Self(set.0 | 1 << index))
         })
+    }
+
+    /// Whether it sends none.
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
     }
 
     #[inline(always)]
@@ -40,8 +48,15 @@ impl Sent {
         self.0 & 1 << index != 0
     }
 
+    /// The figures of a counter. `reset` gives ticks, and is called only if they are sent.
     #[inline(always)]
-    pub(crate) fn figures(self, gauge: &Gauge) -> Figures {
-        Figures { sent: self, numbers: [gauge.limit, gauge.remaining, gauge.reset_seconds()] }
+    pub fn figures(self, limit: u64, remaining: u64, reset: impl FnOnce() -> u64) -> Figures {
+        Figures { set: self, numbers: [limit, remaining, if self.has(2) { reset().div_ceil(SECOND) } else { 0 }] }
+    }
+
+    /// The same from a gauge.
+    #[inline(always)]
+    pub fn read(self, gauge: &Gauge) -> Figures {
+        self.figures(gauge.limit, gauge.remaining, || gauge.reset)
     }
 }

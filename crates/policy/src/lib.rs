@@ -68,7 +68,7 @@ pub use spec::{
 pub use {
     client::parse_address,
     field::FieldId,
-    figures::Figures,
+    figures::{FigureSet, Figures},
     overrides::Overrides,
     plan::{Claims, Halt, Rejection, Scope},
     retry::{ResponseView, RetryProfile, RetryStep},

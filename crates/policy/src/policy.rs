@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::compile::Compiled;
 use crate::environment::Environment;
-use crate::figures::Figures;
+use crate::figures::FigureSet;
 use crate::findings::Origin;
 use crate::limits::Caller;
 use crate::load;
@@ -22,7 +22,7 @@ use crate::problem::{PolicyError, no_such_rule, quoted, suggest};
 use crate::request::RequestView;
 use crate::retry::RetryProfile;
 use crate::rule::Rule;
-use crate::ruling::{Gauge, Ruling};
+use crate::ruling::Ruling;
 use crate::selection::{Selection, Standing};
 use crate::spec::PolicySpec;
 use crate::template::HeaderText;
@@ -197,10 +197,12 @@ impl Policy {
         then(&Selection::new(&self.0, request, &mut matches))
     }
 
-    /// The rule that every request without an operation meets, whatever its route, if there is no other and it counts by
-    /// address, at its own quota and the request's cost.
-    pub fn sole_rule(&self) -> Option<usize> {
-        self.0.matcher.sole_rule().filter(|&rule| self.0.rules[rule].is_plain)
+    /// The only rule and its headers, if every request without an operation meets it, it counts by address at its own quota
+    /// and the request's cost, and it needs no template.
+    pub fn sole_rule(&self) -> Option<(usize, FigureSet)> {
+        let index = self.0.matcher.sole_rule()?;
+        let (rule, set) = (&self.0.rules[index], self.figure_set()?);
+        (rule.is_plain && (rule.is_advertised || set.is_empty())).then_some((index, set))
     }
 
     /// The key of a request under a rule that counts by address. `None` if it is exempt or blocked, or has no address.
@@ -262,15 +264,10 @@ impl Policy {
         self.0.headers(ruling, add);
     }
 
-    /// Whether allowed responses get no headers but [`Figures`].
-    pub fn sends_only_figures(&self) -> bool {
-        self.0.responses.figures.is_some()
-    }
-
-    /// The headers of an allowed response that advertises `gauge`, if they are nothing but figures.
+    /// The headers of an allowed response, if they are nothing but figures.
     #[inline(always)]
-    pub fn figures(&self, gauge: &Gauge) -> Option<Figures> {
-        self.0.responses.figures.map(|sent| sent.figures(gauge))
+    pub fn figure_set(&self) -> Option<FigureSet> {
+        self.0.responses.figures
     }
 
     /// The name of every header that a response may get, in lower case.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use catraca_core::Outcome;
 
 use crate::compile::Compiled;
-use crate::figures::Sent;
+use crate::figures::FigureSet;
 use crate::findings::{Findings, Place};
 use crate::plan::Rejection;
 use crate::problem::quoted;
@@ -30,7 +30,7 @@ pub(crate) struct Responses {
     pub(crate) header_names: Vec<String>,
     pub(crate) headers: Vec<Template>,
     /// Present if `headers` are all bare figures.
-    pub(crate) figures: Option<Sent>,
+    pub(crate) figures: Option<FigureSet>,
 }
 
 impl Responses {
@@ -68,7 +68,7 @@ impl Responses {
         for (name, text) in set.iter().copied().chain(spec.headers.iter().map(|(name, text)| (&**name, &**text))) {
             findings.take(place.key("headers").key(name), responses.set_header(name, text, &labels));
         }
-        responses.figures = Sent::among(responses.header_names[FIXED_HEADERS.len()..].iter().zip(&responses.headers));
+        responses.figures = FigureSet::of(responses.header_names[FIXED_HEADERS.len()..].iter().zip(&responses.headers));
         responses
     }
 

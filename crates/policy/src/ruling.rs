@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use catraca_core::{NEVER, Outcome, Quota, SECOND, Verdict};
+use catraca_core::{NEVER, Outcome, Quota, Verdict};
 
 use crate::plan::Rejection;
 use crate::rule::Rule;
@@ -26,11 +26,6 @@ impl Gauge {
     pub(crate) fn new(rule: usize, quota: &Quota, verdict: &Verdict) -> Self {
         let (limit, period) = (quota.count(), quota.period_ticks());
         Self { rule, remaining: verdict.remaining, limit, period, reset: verdict.reset }
-    }
-
-    #[inline(always)]
-    pub(crate) fn reset_seconds(&self) -> u64 {
-        self.reset.div_ceil(SECOND)
     }
 }
 

@@ -138,7 +138,7 @@ impl Template {
             Piece::Limit => HeaderText::Number(facts.gauge.limit),
             Piece::Period => HeaderText::Number(facts.gauge.period.div_ceil(SECOND)),
             Piece::Remaining => HeaderText::Number(facts.gauge.remaining),
-            Piece::Reset => HeaderText::Number(facts.gauge.reset_seconds()),
+            Piece::Reset => HeaderText::Number(facts.gauge.reset.div_ceil(SECOND)),
             Piece::RetryAfter => HeaderText::Number(facts.retry_after?),
         })
     }

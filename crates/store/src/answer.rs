@@ -1,4 +1,4 @@
-use catraca_core::{Algorithm, Gcra, Outcome, Quota, Stamp, State, Verdict, Window};
+use catraca_core::{Algorithm, Gcra, Outcome, Quota, Stamp, State, Usage, Verdict, Window};
 
 use crate::{meter::Head, packed::Packed};
 
@@ -44,6 +44,17 @@ impl Answer {
     #[inline(always)]
     pub fn is(&self, outcome: Outcome) -> bool {
         self.flags & OUTCOME == outcome as u64
+    }
+
+    /// The verdict's `remaining` alone. `quota` is that of the charge.
+    #[inline(always)]
+    pub fn remaining(&self, quota: &Quota) -> u64 {
+        let (first, amount, now) = self.figures;
+        match quota.algorithm() {
+            _ if self.flags & DEFERRED == 0 => first,
+            Algorithm::FixedWindow => Window::unpack(Head(first).time(), amount, quota).remaining(quota, now),
+            _ => Gcra::unpack(Head(first).time(), amount, quota).remaining(quota, now),
+        }
     }
 
     /// The whole verdict. `quota` and `cost` are those of the charge.

@@ -13,9 +13,8 @@ pub(crate) struct Active {
 
     /// Tells this gate's rules from those of another gate of the same name.
     pub(super) gate_id: u64,
-    /// See [`Policy::sole_rule`]. Absent too if its headers need a template.
     #[cfg(any(feature = "tower", feature = "actix"))]
-    pub(super) sole_rule: Option<usize>,
+    pub(super) sole: Option<super::sole::Sole>,
     by_id: HashMap<u64, usize>,
     #[cfg(feature = "metrics")]
     pub(super) meters: std::sync::OnceLock<Box<[super::meters::RuleMeters]>>,
@@ -26,6 +25,7 @@ pub(crate) struct Active {
 }
 
 /// How the store knows one rule.
+#[derive(Clone)]
 pub(super) struct Counters {
     pub(super) name: Name,
     /// The rule's own.
@@ -51,7 +51,7 @@ impl Active {
             gate_id,
             by_id: HashMap::new(),
             #[cfg(any(feature = "tower", feature = "actix"))]
-            sole_rule: policy.sole_rule().filter(|_| policy.sends_only_figures()),
+            sole: None,
             #[cfg(feature = "metrics")]
             meters: std::sync::OnceLock::new(),
             #[cfg(feature = "tower")]
@@ -61,6 +61,10 @@ impl Active {
             policy,
         };
         active.by_id = (0..active.counters.len()).map(|rule| (active.rule_id(rule), rule)).collect();
+        #[cfg(any(feature = "tower", feature = "actix"))]
+        {
+            active.sole = super::sole::Sole::of(&active);
+        }
         active
     }
 

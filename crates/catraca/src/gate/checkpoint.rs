@@ -73,28 +73,17 @@ impl Checkpoint {
     /// A short cut for a policy of one rule, by address. `None`, with nothing charged, unless it allows the request.
     #[inline(always)]
     pub(crate) fn admit(&self, request: &impl RequestView, has_ledger: impl FnOnce() -> bool) -> Option<Admission> {
-        let (active, may_stack) = (&**self.gate.active(), self.uses().may_stack());
-        let rule = active.sole_rule?;
-        if self.operation.is_some() || self.exposes_decisions() || (may_stack && has_ledger()) {
-            return None;
-        }
-        let key = active.policy.address_key(request)?;
-        let plain = self.gate.decide_plain(active, rule, key, request.cost())?;
-        if !plain.is_allowed() {
-            return None;
-        }
-        if !may_stack && !active.policy.advertises() {
-            return Some(Admission { note: None, figures: None });
-        }
-        let verdict = plain.verdict();
-        let mut admission = Admission { note: may_stack.then(|| plain.note(active, &verdict)), figures: None };
-        if active.policy.advertises()
-            && let Some(gauge) = plain.answer(active, &verdict).ruling.advertised
+        let (active, may_stack) = (self.gate.active(), self.uses().may_stack());
+        let sole = active.sole.as_ref()?;
+        if self.operation.is_some()
+            || self.exposes_decisions()
+            || !self.gate.takes_short_cuts()
+            || (may_stack && has_ledger())
         {
-            admission.note.iter_mut().for_each(|note| note.advertised = Some(gauge.remaining));
-            admission.figures = active.policy.figures(&gauge);
+            std::hint::cold_path();
+            return None;
         }
-        Some(admission)
+        sole.admit(&active, request, may_stack)
     }
 
     /// `None`, with nothing charged, if it takes a wait for the body or the store.
@@ -192,7 +181,14 @@ impl Checkpoint {
         if self.uses().may_stack() {
             let (ledger, cost) = (notes.ledger.insert(outer.cloned().unwrap_or_default()), request.cost());
             for (claim, verdict) in decided.claims.iter().zip(decided.verdicts) {
-                ledger.add(Note::new(active, claim.rule, cost, (&claim.quota, claim.cost + claim.paid), verdict));
+                ledger.add(Note::new(
+                    active,
+                    claim.rule,
+                    cost,
+                    (&claim.quota, claim.cost + claim.paid),
+                    verdict.remaining,
+                    || verdict.reset,
+                ));
             }
         }
         notes.awaits_status = decided.claims.iter().any(|claim| active.policy.rules()[claim.rule].counts_by_status());
@@ -235,7 +231,10 @@ impl Checkpoint {
             && !(is_inner && outer.and_then(|outer| outer.advertised).is_some_and(|outer| outer <= gauge.remaining))
         {
             ledger.iter_mut().for_each(|ledger| ledger.advertised = Some(gauge.remaining));
-            headers = active.policy.figures(gauge).map_or_else(|| Headers::Of(decision()), Headers::Figures);
+            headers = active
+                .policy
+                .figure_set()
+                .map_or_else(|| Headers::Of(decision()), |set| Headers::Figures(set.read(gauge)));
         }
         let outer_ledger = || outer.cloned().unwrap_or_default();
         if self.gate.0.observers.is_on() && active.policy.spec().shadow && self.uses().may_stack() {

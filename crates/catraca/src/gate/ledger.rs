@@ -1,6 +1,6 @@
 use std::cmp::Reverse;
 
-use catraca_core::{Algorithm, Quota, Verdict};
+use catraca_core::{Algorithm, Quota};
 use smallvec::SmallVec;
 
 use super::{Active, GateDecision, GateReceipt};
@@ -26,39 +26,45 @@ pub(crate) struct Note {
     rule_id: u64,
     request_cost: u64,
     exhausted_for: u64,
-    pub(super) advertised: Option<u64>,
+    advertised: Option<u64>,
 }
 
 impl Note {
-    /// The rule took `cost` under `quota`, from a request that itself cost `request_cost`.
+    /// The rule took `cost` under `quota`, from a request that itself cost `request_cost`. The rest is from its verdict.
     #[inline(always)]
     pub(super) fn new(
         active: &Active,
         index: usize,
         request_cost: u64,
         (quota, cost): (&Quota, u64),
-        verdict: &Verdict,
+        remaining: u64,
+        reset: impl FnOnce() -> u64,
     ) -> Self {
         let rule = &active.policy.rules()[index];
         // A rule that counts by status may give this charge back.
-        let is_exhausted = verdict.remaining < cost && !rule.is_shadow() && !rule.counts_by_status();
-        let exhausted_for = if is_exhausted { time_to_fit(quota, cost, verdict) } else { 0 };
+        let is_exhausted = remaining < cost && !rule.is_shadow() && !rule.counts_by_status();
+        let exhausted_for = if is_exhausted { time_to_fit(quota, cost - remaining, reset()) } else { 0 };
         Self { rule_id: active.rule_id(index), request_cost, exhausted_for, advertised: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn advertising(self, advertised: Option<u64>) -> Self {
+        Self { advertised, ..self }
     }
 }
 
-/// Ticks after which `cost`, which is more than remains, is sure to fit.
+/// Ticks after which the units that are `lacking` are sure to be back, given that the next is after `reset`.
 #[cold]
-fn time_to_fit(quota: &Quota, cost: u64, verdict: &Verdict) -> u64 {
-    let beyond_the_next = u128::from(cost - verdict.remaining - 1);
+fn time_to_fit(quota: &Quota, lacking: u64, reset: u64) -> u64 {
+    let beyond_the_next = u128::from(lacking - 1);
     match quota.algorithm() {
         Algorithm::Gcra => {
             let drains_in = (beyond_the_next * u128::from(quota.period_ticks())).div_ceil(quota.count().max(1).into());
-            verdict.reset.saturating_add(drains_in.try_into().unwrap_or(u64::MAX))
+            reset.saturating_add(drains_in.try_into().unwrap_or(u64::MAX))
         }
         // A verdict does not say when later hits expire, but this request's own does after a period.
-        Algorithm::SlidingLog if beyond_the_next > 0 => verdict.reset.max(quota.period_ticks()),
-        Algorithm::SlidingLog | Algorithm::FixedWindow => verdict.reset,
+        Algorithm::SlidingLog if beyond_the_next > 0 => reset.max(quota.period_ticks()),
+        Algorithm::SlidingLog | Algorithm::FixedWindow => reset,
     }
 }
 

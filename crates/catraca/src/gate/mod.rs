@@ -21,6 +21,8 @@ mod reload;
 mod report;
 mod schedule;
 mod settling;
+#[cfg(any(feature = "tower", feature = "actix"))]
+mod sole;
 mod watch;
 
 use std::any::Any;
@@ -50,7 +52,7 @@ pub use self::schedule::ScheduleError;
 pub use self::settling::Settling;
 pub use self::watch::Watch;
 #[cfg(any(feature = "tower", feature = "actix"))]
-pub(crate) use self::{checkpoint::Checkpoint, passage::Admission, passage::Headers, passage::Passage};
+pub(crate) use self::{checkpoint::Checkpoint, passage::Headers, passage::Passage, sole::Admission};
 use crate::shared::Shared;
 
 /// Holds requests to a [`Policy`]. Cheap to clone, and clones share their counters.
@@ -115,6 +117,12 @@ impl Gate {
     #[inline]
     fn active(&self) -> Snapshot<'_> {
         self.0.current.get()
+    }
+
+    /// Whether a rule's verdict is all that a decision needs: nothing observes the gate, and no limit is set at run time.
+    #[inline(always)]
+    fn takes_short_cuts(&self) -> bool {
+        !self.0.observers.is_on() && !self.0.has_overrides.load(Ordering::Acquire)
     }
 
     /// Whether the store is in this process.

@@ -2,15 +2,8 @@
 
 use catraca_policy::Figures;
 
-use super::ledger::{Ledger, Note};
+use super::ledger::Ledger;
 use super::{GateDecision, GateReceipt};
-
-/// The same as [`Passage::Allowed`] for the most common request, in a form that stays in registers.
-pub(crate) struct Admission {
-    /// To put in the request as a ledger.
-    pub(crate) note: Option<Note>,
-    pub(crate) figures: Option<Figures>,
-}
 
 pub(crate) enum Passage {
     /// Call the inner service.

@@ -2,8 +2,6 @@
 //!
 //! It skips the lists of claims, charges and verdicts, and works out no figure that nobody reads.
 
-use std::sync::atomic::Ordering;
-
 use catraca_core::{Charge, Key, Mode, Outcome, Quota, Verdict};
 
 use catraca_store::LocalStore;
@@ -30,7 +28,7 @@ impl Gate {
         key: impl Key,
         cost: u64,
     ) -> Option<Plain<'a>> {
-        if self.0.observers.is_on() || self.0.has_overrides.load(Ordering::Acquire) {
+        if !self.takes_short_cuts() {
             return None;
         }
         let (store, Counters { name, quota, .. }, lane) = active.lane(rule)?;
@@ -47,14 +45,10 @@ impl Gate {
 impl Plain<'_> {
     #[cfg(any(feature = "tower", feature = "actix"))]
     #[inline(always)]
-    pub(super) fn is_allowed(&self) -> bool {
-        self.answer.is(Outcome::Allowed)
-    }
-
-    #[cfg(any(feature = "tower", feature = "actix"))]
-    #[inline(always)]
     pub(super) fn note(&self, active: &Active, verdict: &Verdict) -> super::ledger::Note {
-        super::ledger::Note::new(active, self.rule, self.cost, (self.quota, self.cost), verdict)
+        super::ledger::Note::new(active, self.rule, self.cost, (self.quota, self.cost), verdict.remaining, || {
+            verdict.reset
+        })
     }
 
     #[inline(always)]

@@ -39,7 +39,7 @@ impl Decision {
     /// The largest cost that would pass right after this decision.
     #[inline]
     pub fn remaining(&self) -> u64 {
-        self.verdict().remaining
+        self.answer.remaining(&self.quota)
     }
 
     /// How long until the same request passes, if no other comes: exact to the microsecond.
