@@ -6,9 +6,20 @@ use percent_encoding::percent_decode;
 
 use crate::segment::Segments;
 
+/// Whether some byte is wanted. On text as short as a path, a call to `memchr` costs more than this search.
+#[inline(always)]
+pub(crate) fn has_any(bytes: &[u8], is_wanted: impl Fn(u8) -> bool) -> bool {
+    // With no early exit, the compiler tests a chunk in one step.
+    let in_chunk = |chunk: &[u8; 16]| chunk.iter().fold(false, |found, &byte| found | is_wanted(byte));
+    match bytes.last_chunk() {
+        Some(last) => in_chunk(last) || bytes.as_chunks().0.iter().any(in_chunk),
+        None => bytes.iter().any(|&byte| is_wanted(byte)),
+    }
+}
+
 #[inline]
 pub(crate) fn decode(segment: &[u8]) -> Cow<'_, [u8]> {
-    if segment.contains(&b'%') { percent_decode(segment).into() } else { segment.into() }
+    if has_any(segment, |byte| byte == b'%') { percent_decode(segment).into() } else { segment.into() }
 }
 
 /// How many readings a path may have.
@@ -25,6 +36,9 @@ impl Shape {
     #[inline]
     pub(crate) fn of(path: &[u8]) -> Self {
         let mut shape = Self::Plain;
+        if !has_any(path, |byte| byte == b'%' || byte == b'.') {
+            return shape;
+        }
         for at in memchr::memchr2_iter(b'%', b'.', path) {
             if path[at] == b'%' || at == 0 || path[at - 1] == b'/' {
                 return Self::Ambiguous;
@@ -59,8 +73,9 @@ pub(crate) fn without_suffix(path: &[u8]) -> Option<usize> {
 }
 
 /// The decoded segment at `index`, or with `rest` all from there on.
+#[inline]
 pub(crate) fn capture(path: &[u8], index: usize, rest: bool) -> Cow<'_, [u8]> {
-    let mut segments = Segments::of(path).map(|segment| segment.bytes);
+    let mut segments = Segments::of(path);
     let mut value = decode(segments.nth(index).unwrap_or_default());
     while rest && let Some(segment) = segments.next() {
         value.to_mut().push(b'/');

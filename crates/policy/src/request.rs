@@ -80,7 +80,8 @@ impl<'a> Request<'a> {
     /// A request for `target`: a path, with or without a query.
     #[inline]
     pub fn new(method: &'a str, target: &'a str) -> Self {
-        let mark = memchr::memchr(b'?', target.as_bytes());
+        let bytes = target.as_bytes();
+        let mark = if crate::path::has_any(bytes, |byte| byte == b'?') { memchr::memchr(b'?', bytes) } else { None };
         let (path, query) = mark.map_or((target, ""), |mark| (&target[..mark], &target[mark + 1..]));
         let (headers, attrs) = (SmallVec::new(), SmallVec::new());
         Self { method, path, query, peer: None, headers, attrs, body: &[], operation: None, cost: 1 }

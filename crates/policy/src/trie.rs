@@ -5,7 +5,7 @@ use hashbrown::HashTable;
 use crate::method::Method;
 use crate::path;
 use crate::route::{self, Route};
-use crate::segment::{Segment, Segments};
+use crate::segment::{self, Literal, Segments};
 
 /// Up to this many literals are compared one by one, which is quicker than a table.
 const FEW: usize = 12;
@@ -19,26 +19,12 @@ pub(crate) struct Target {
 
 #[derive(Debug, Default)]
 pub(crate) struct Trie {
-    literals: Vec<Literal>,
-    /// Indexes into `literals`. They all come from the policy, so a client cannot make them collide.
-    by_hash: HashTable<usize>,
+    literals: Vec<(Literal, Box<Trie>)>,
+    /// The hash of each of `literals`, and its index. They all come from the policy, so a client cannot make them collide.
+    by_hash: HashTable<(u64, usize)>,
     any: Option<Box<Trie>>,
     ends: Vec<(Method, Target)>,
     rests: Vec<(Method, Target)>,
-}
-
-#[derive(Debug)]
-struct Literal {
-    bytes: Box<[u8]>,
-    digest: u64,
-    next: Box<Trie>,
-}
-
-impl Literal {
-    #[inline(always)]
-    fn is(&self, segment: Segment<'_>) -> bool {
-        segment.is(Segment { bytes: &self.bytes, digest: self.digest })
-    }
 }
 
 impl Trie {
@@ -46,7 +32,7 @@ impl Trie {
         let mut node = self;
         for segment in &route.segments {
             node = match segment {
-                route::Segment::Literal(literal) => node.child(Segment::whole(literal)),
+                route::Segment::Literal(literal) => node.child(literal),
                 route::Segment::One(_) => node.any.get_or_insert_default(),
                 route::Segment::Rest(_) => return node.rests.push((route.method, target)),
             };
@@ -54,32 +40,36 @@ impl Trie {
         node.ends.push((route.method, target));
     }
 
-    fn child(&mut self, segment: Segment<'_>) -> &mut Self {
-        let index = self.look_up(segment).unwrap_or_else(|| {
-            let index = self.literals.len();
-            self.literals.push(Literal { bytes: segment.bytes.into(), digest: segment.digest, next: Box::default() });
-            self.by_hash.insert_unique(hash(segment.digest), index, |&index| hash(self.literals[index].digest));
+    fn child(&mut self, literal: &[u8]) -> &mut Self {
+        let index = self.look_up(literal).unwrap_or_else(|| {
+            let (hash, index) = (segment::hash(literal), self.literals.len());
+            self.literals.push((Literal::new(literal), Box::default()));
+            self.by_hash.insert_unique(hash, (hash, index), |&(hash, _)| hash);
             index
         });
-        &mut self.literals[index].next
-    }
-
-    #[inline(always)]
-    fn after(&self, segment: Segment<'_>) -> Option<&Self> {
-        if self.literals.len() > FEW {
-            return self.look_up(segment).map(|index| &*self.literals[index].next);
-        }
-        for literal in &self.literals {
-            if literal.is(segment) {
-                return Some(&literal.next);
-            }
-        }
-        None
+        &mut self.literals[index].1
     }
 
     #[inline(never)]
-    fn look_up(&self, segment: Segment<'_>) -> Option<usize> {
-        self.by_hash.find(hash(segment.digest), |&index| self.literals[index].is(segment)).copied()
+    fn look_up(&self, segment: &[u8]) -> Option<usize> {
+        let found = self.by_hash.find(segment::hash(segment), |&(_, index)| self.literals[index].0.is(segment));
+        found.map(|&(_, index)| index)
+    }
+
+    /// The node of the literal that `path` goes on with, and the rest of it.
+    #[inline(always)]
+    fn after<'p, const ENCODED: bool>(&self, mut path: Segments<'p>, peeked: u64) -> Option<(&Self, Segments<'p>)> {
+        if ENCODED || self.literals.len() > FEW {
+            let segment = path.next()?;
+            let index = if ENCODED { self.look_up(&path::decode(segment)) } else { self.look_up(segment) };
+            return Some((&self.literals[index?].1, path));
+        }
+        for (literal, next) in &self.literals {
+            if let Some(rest) = path.after(literal, peeked) {
+                return Some((next, rest));
+            }
+        }
+        None
     }
 
     /// Calls `found` for each route that matches. `ENCODED` says whether the path may hold percent escapes.
@@ -92,16 +82,17 @@ impl Trie {
         let mut node = self;
         loop {
             report(&node.rests, method, found);
-            let Some(segment) = path.next() else { return report(&node.ends, method, found) };
-            let literal =
-                if ENCODED { node.after(Segment::whole(&path::decode(segment.bytes))) } else { node.after(segment) };
-            node = match (literal, &node.any) {
+            let Some(peeked) = path.peek() else { return report(&node.ends, method, found) };
+            (node, path) = match (node.after::<ENCODED>(path, peeked), &node.any) {
                 (Some(literal), Some(any)) => {
-                    any.visit::<ENCODED>(method, path, found);
+                    any.visit::<ENCODED>(method, literal.1, found);
                     literal
                 }
                 (Some(literal), None) => literal,
-                (None, Some(any)) => any,
+                (None, Some(any)) => {
+                    path.next();
+                    (&**any, path)
+                }
                 (None, None) => return,
             };
         }
@@ -111,10 +102,4 @@ impl Trie {
 #[inline(always)]
 fn report(routes: &[(Method, Target)], sent: Method, found: &mut impl FnMut(Target)) {
     routes.iter().filter(|(method, _)| method.includes(sent)).for_each(|&(_, target)| found(target));
-}
-
-#[inline(always)]
-fn hash(digest: u64) -> u64 {
-    let product = u128::from(digest) * 0x9e37_79b9_7f4a_7c15;
-    product as u64 ^ (product >> 64) as u64
 }

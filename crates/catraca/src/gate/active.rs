@@ -5,6 +5,7 @@ use catraca_policy::{Claim, Policy, Rule};
 use catraca_store::{Lane, LocalStore, ShardedStore};
 
 /// A policy, with all that a gate works out from it ahead of requests.
+#[repr(align(128))] // Apart from the count of its `Arc`, which every decision writes to.
 pub(crate) struct Active {
     pub(crate) policy: Policy,
     counters: Vec<Counters>,

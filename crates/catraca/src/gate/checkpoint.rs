@@ -19,6 +19,7 @@ use super::{Active, Admission, Gate, GateDecision, GateReceipt, Headers, Passage
 
 /// One of a gate's layers.
 #[derive(Debug)]
+#[repr(align(128))] // Apart from the count of its `Arc`, which axum writes to on every request.
 pub(crate) struct Checkpoint {
     gate: Gate,
     address_only: bool,

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Active;
-use super::engine::Answer;
+use super::engine::{Answer, Health};
 
 /// A gate's answer for one request, and the response that goes with it.
 #[derive(Clone)]
@@ -49,7 +49,7 @@ impl GateDecision {
     /// Whether something other than the counters answered: a failure mode, or the memory cap of a full store.
     #[inline]
     pub fn is_degraded(&self) -> bool {
-        self.answer.is_degraded
+        self.answer.health == Health::Degraded
     }
 
     /// The status of the refusal.

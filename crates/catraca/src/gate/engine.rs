@@ -26,7 +26,17 @@ pub(super) struct Reach<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Answer {
     pub(crate) ruling: Ruling,
-    pub(crate) is_degraded: bool,
+    pub(crate) health: Health,
+}
+
+/// Whether something other than the counters answered. A whole word, because copying a struct with a byte in it stalls
+/// the CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u64)]
+pub(crate) enum Health {
+    #[default]
+    Sound,
+    Degraded,
 }
 
 /// For a caller that has no more of the body to give.
@@ -36,7 +46,7 @@ impl From<Halt> for Answer {
             Halt::NeedsBody => Rejection::BrokenBody,
             Halt::Rejected(rejection) => rejection,
         };
-        Self { ruling: rejection.into(), is_degraded: false }
+        Self { ruling: rejection.into(), health: Health::Sound }
     }
 }
 
@@ -142,7 +152,10 @@ impl Gate {
             is_degraded |= verdicts.iter().any(|verdict| verdict.outcome == Outcome::Full);
             self.log_changes(active, decided);
         }
-        let answer = Answer { ruling: active.policy.ruling(claims, verdicts), is_degraded };
+        let answer = Answer {
+            ruling: active.policy.ruling(claims, verdicts),
+            health: if is_degraded { Health::Degraded } else { Health::Sound },
+        };
         if self.0.observers.is_on() {
             self.report_decision(active, request, decided, &answer);
         }

@@ -7,7 +7,7 @@ use catraca_core::{Charge, Key, Mode, Outcome, Quota, Verdict};
 use catraca_store::LocalStore;
 
 use super::active::Counters;
-use super::engine::Answer;
+use super::engine::{Answer, Health};
 use super::{Active, Gate};
 
 /// The store's answer for the only rule.
@@ -58,6 +58,6 @@ impl Plain<'_> {
 
     #[inline(always)]
     pub(super) fn answer(&self, active: &Active, verdict: &Verdict) -> Answer {
-        Answer { ruling: active.policy.ruling_of(self.rule, verdict), is_degraded: false }
+        Answer { ruling: active.policy.ruling_of(self.rule, verdict), health: Health::Sound }
     }
 }

@@ -138,7 +138,7 @@ impl GateReceipt {
         let decisions = || self.layers().map(|layer| &layer.0.decision);
         let tightest = decisions().min_by_key(|decision| decision.remaining().unwrap_or(u64::MAX));
         let mut merged = tightest.unwrap_or(&self.0.decision).clone();
-        merged.answer.is_degraded = decisions().any(GateDecision::is_degraded);
+        merged.answer.health = decisions().map(|decision| decision.answer.health).max().unwrap_or_default();
         let shadowed = decisions().filter_map(|decision| merged.active.policy.find_rule(decision.shadow_rule()?).ok());
         merged.answer.ruling.shadowed = shadowed.min();
         merged

@@ -65,7 +65,7 @@ impl Gate {
     ) {
         #[cfg(feature = "metrics")]
         if let Some(meters) = self.0.observers.meters.get() {
-            meters.count_decision(active, decided, answer.is_degraded);
+            meters.count_decision(active, decided, answer.health == super::engine::Health::Degraded);
         }
         let (hooks, mut is_refused) = (self.0.observers.hooks.load(), false);
         for (claim, verdict) in decided.claims.iter().zip(decided.verdicts).filter(|_| !hooks.is_empty()) {
