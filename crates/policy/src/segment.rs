@@ -7,35 +7,35 @@ const CASE_BITS: u64 = ONES << 5;
 
 /// The segments of a path that are not empty.
 #[derive(Clone, Copy)]
-pub(crate) struct Segments<'a> {
-    path: &'a [u8],
-    at: usize,
-}
+pub(crate) struct Segments<'a>(&'a [u8]);
 
 impl<'a> Segments<'a> {
     #[inline(always)]
     pub(crate) fn of(path: &'a [u8]) -> Self {
-        Self { path, at: 0 }
+        Self(path.strip_prefix(b"/").unwrap_or(path))
     }
 
     /// Moves to the start of the next segment, and gives the eight bytes from there.
     #[inline(always)]
     pub(crate) fn peek(&mut self) -> Option<u64> {
-        while *self.path.get(self.at)? == b'/' {
-            self.at += 1;
+        if *self.0.first()? == b'/' {
+            self.0 = without_slashes(self.0)?;
         }
-        Some(word_at(self.path, self.at))
+        Some(first_word(self.0))
     }
 
     /// The segments after this one, if this one is `literal`. `peeked` is its start. The end need not be searched for.
     #[inline(always)]
     pub(crate) fn after(self, literal: &Literal, peeked: u64) -> Option<Self> {
-        let end = self.at + literal.len;
-        (literal.first.matches(peeked)
-            && self.path.get(end).map_or(end == self.path.len(), |&byte| byte == b'/')
-            && !literal.has_slash
-            && literal.goes_on(self.path, self.at))
-        .then_some(Self { at: end + 1, ..self })
+        if !literal.first.matches(peeked) {
+            return None;
+        }
+        match self.0.split_at_checked(literal.len)? {
+            (segment, [b'/', rest @ ..] | rest @ []) if !literal.has_slash && literal.goes_on(segment) => {
+                Some(Self(rest))
+            }
+            _ => None,
+        }
     }
 }
 
@@ -44,23 +44,29 @@ impl<'a> Iterator for Segments<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<&'a [u8]> {
-        let (mut word, start) = (self.peek()?, self.at);
-        let end = loop {
+        let (mut word, mut end) = (self.peek()?, 0);
+        loop {
             let others = word ^ (ONES * u64::from(b'/'));
             // The lowest bit that is set marks the first slash.
             let slashes = others.wrapping_sub(ONES) & !others & HIGH_BITS;
+            end += slashes.trailing_zeros() as usize / 8;
+            let Some((segment, unread @ [_, rest @ ..])) = self.0.split_at_checked(end) else {
+                return Some(std::mem::take(&mut self.0));
+            };
             if slashes != 0 {
-                break self.at + slashes.trailing_zeros() as usize / 8;
+                self.0 = rest;
+                return Some(segment);
             }
-            self.at += 8;
-            if self.at >= self.path.len() {
-                break self.path.len();
-            }
-            word = word_at(self.path, self.at);
-        };
-        self.at = end + 1;
-        Some(&self.path[start..end])
+            word = first_word(unread);
+        }
     }
+}
+
+/// `None` if there is nothing else.
+#[cold]
+#[inline(never)]
+fn without_slashes(path: &[u8]) -> Option<&[u8]> {
+    path.iter().position(|&byte| byte != b'/').map(|start| &path[start..])
 }
 
 /// A route's segment, which matches in any ASCII case. It is not empty.
@@ -68,6 +74,7 @@ impl<'a> Iterator for Segments<'a> {
 pub(crate) struct Literal {
     first: Word,
     len: usize,
+    /// The words that follow, of which the last ends where the literal does.
     rest: Box<[Word]>,
     /// Then only a decoded segment can be it.
     has_slash: bool,
@@ -96,42 +103,56 @@ impl Word {
 
 impl Literal {
     pub(crate) fn new(bytes: &[u8]) -> Self {
-        let (first, rest) = bytes.split_at(bytes.len().min(8));
-        let rest = rest.chunks(8).map(Word::new).collect();
+        let (first, last) = (&bytes[..bytes.len().min(8)], bytes.len().saturating_sub(8));
+        let rest = (8..bytes.len()).step_by(8).map(|at| Word::new(&bytes[at.min(last)..][..8])).collect();
         Self { first: Word::new(first), len: bytes.len(), rest, has_slash: bytes.contains(&b'/') }
     }
 
     #[inline(always)]
     pub(crate) fn is(&self, segment: &[u8]) -> bool {
-        segment.len() == self.len && self.first.matches(word_at(segment, 0)) && self.goes_on(segment, 0)
+        segment.len() == self.len && self.first.matches(first_word(segment)) && self.goes_on(segment)
     }
 
-    /// Whether all but its first word match what starts at `start`, where `bytes` has room for it.
+    /// Whether all but its first word match a segment of its length.
     #[inline(always)]
-    fn goes_on(&self, bytes: &[u8], mut start: usize) -> bool {
-        self.rest.iter().all(|word| {
-            start += 8;
-            word.matches(word_at(bytes, start))
-        })
+    fn goes_on(&self, segment: &[u8]) -> bool {
+        match &*self.rest {
+            [] => true,
+            [between @ .., last] => {
+                segment.last_chunk().is_some_and(|chunk| last.matches(u64::from_le_bytes(*chunk)))
+                    && (between.is_empty() || matches_from_the_second(between, segment))
+            }
+        }
     }
+}
+
+#[inline(never)]
+fn matches_from_the_second(words: &[Word], segment: &[u8]) -> bool {
+    words.iter().zip(segment.chunks(8).skip(1)).all(|(word, chunk)| word.matches(first_word(chunk)))
 }
 
 /// The same for segments that differ only in ASCII case.
 #[inline(always)]
 pub(crate) fn hash(segment: &[u8]) -> u64 {
-    (0..segment.len()).step_by(8).fold(0, |hash, at| {
-        let product = u128::from(hash ^ (word_at(segment, at) | CASE_BITS)) * 0x9e37_79b9_7f4a_7c15;
+    segment.chunks(8).fold(0, |hash, chunk| {
+        let product = u128::from(hash ^ (first_word(chunk) | CASE_BITS)) * 0x9e37_79b9_7f4a_7c15;
         product as u64 ^ (product >> 64) as u64
     })
 }
 
-/// The eight bytes from `at`, which is inside `bytes`, with zeros past the end.
+/// The first eight bytes, with zeros past the end.
 #[inline(always)]
-fn word_at(bytes: &[u8], at: usize) -> u64 {
-    match (bytes[at..].first_chunk(), bytes.last_chunk()) {
-        (Some(whole), _) => u64::from_le_bytes(*whole),
-        (None, Some(last)) => u64::from_le_bytes(*last) >> (8 * (at + 8 - bytes.len())),
-        (None, None) => bytes[at..].iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+fn first_word(bytes: &[u8]) -> u64 {
+    if let Some(whole) = bytes.first_chunk() {
+        return u64::from_le_bytes(*whole);
+    }
+    let last = bytes.len().saturating_sub(1);
+    match (bytes.first_chunk(), bytes.last_chunk(), bytes) {
+        (Some(low), Some(high), _) => {
+            u64::from(u32::from_le_bytes(*low)) | u64::from(u32::from_le_bytes(*high)) << (8 * (last - 3))
+        }
+        (.., []) => 0,
+        _ => [0, last / 2, last].into_iter().fold(0, |word, at| word | u64::from(bytes[at]) << (8 * at)),
     }
 }
 
@@ -143,7 +164,7 @@ mod tests {
     fn it_splits_and_matches_as_a_plain_loop_would() {
         let text = b"/a//Bc/\xc1\0.0@Z[`/abcdefgh/ABCDEFGHI/0123456789abcdef/0123456789abcdefG//x/";
         let slices = || (0..text.len()).flat_map(|start| (start..=text.len()).map(move |end| &text[start..end]));
-        let literals: Vec<_> = slices().filter(|bytes| (1..20).contains(&bytes.len())).collect();
+        let literals: Vec<_> = slices().filter(|bytes| (1..28).contains(&bytes.len())).collect();
         let literals: Vec<_> =
             literals.iter().map(|bytes| (bytes, Literal::new(&bytes.to_ascii_uppercase()))).collect();
         for path in slices() {
