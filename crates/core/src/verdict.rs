@@ -4,6 +4,7 @@ use crate::time::{NEVER, SECOND};
 
 /// Whether one charge fits, and why not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(u64)] // What holds one is copied in whole words.
 pub enum Outcome {
     /// It fits. Another charge of the same decision may still refuse the request.
     #[default]

@@ -197,7 +197,7 @@ impl Page<'_> {
             period: quota.period_ticks(),
             reset: quota.period_ticks() / 5,
         };
-        let refusal = Refusal::Limited { outcome: Outcome::Limited, wait: Some(wait) };
+        let refusal = Refusal::Limited { outcome: Outcome::Limited, wait: catraca_core::ticks(wait) };
         let ruling = Ruling { refusal: Some(refusal), advertised: Some(gauge), ..Ruling::default() };
         let names = &self.0.responses.header_names;
         let mut example = format!("HTTP/1.1 {}\n", self.0.status(refusal));

@@ -72,8 +72,12 @@ pub(crate) fn without_suffix(path: &[u8]) -> Option<usize> {
     (start + 1..end).rfind(is_dot)
 }
 
+/// The segment at `index`, if there is nothing in it to decode.
+pub(crate) fn unescaped_segment(path: &[u8], index: usize) -> Option<&[u8]> {
+    Segments::of(path).nth(index).filter(|segment| !has_any(segment, |byte| byte == b'%'))
+}
+
 /// The decoded segment at `index`, or with `rest` all from there on.
-#[inline]
 pub(crate) fn capture(path: &[u8], index: usize, rest: bool) -> Cow<'_, [u8]> {
     let mut segments = Segments::of(path);
     let mut value = decode(segments.nth(index).unwrap_or_default());

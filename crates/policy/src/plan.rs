@@ -269,6 +269,10 @@ impl<'a, R: RequestView> Planner<'a, R> {
         let mut is_whole = true;
         for &id in &rule.key {
             let field = &self.policy.fields[id];
+            if let Some(text) = self.reader.verbatim(field, site) {
+                key::push_text(field, text, key);
+                continue;
+            }
             match self.value(id, site)? {
                 Value::Text(text) | Value::Doubtful(text) => key::push_text(field, &text, key),
                 Value::Address => self.push_address(key)?,

@@ -32,12 +32,26 @@ impl<'r, R: RequestView> Reader<'r, R> {
         Self { request, readings, fields, max_body_bytes, remembered: [None, None] }
     }
 
+    /// The field's value, if it is an attribute or one segment of the path and needs no change. Unlike a `Value`, it stays
+    /// in registers.
+    #[inline(always)]
+    pub(crate) fn verbatim(&self, field: &Field, site: Site<'_>) -> Option<&'r [u8]> {
+        let raw = match (&field.from[..], &field.unless[..]) {
+            ([Source::Attr(name)], []) => self.request.attr(name)?.as_bytes(),
+            ([Source::Path(name)], []) => match site.route?.capture(name)? {
+                (index, false) => path::unescaped_segment(self.readings.path(site.hit), index)?,
+                (_, true) => return None,
+            },
+            _ => return None,
+        };
+        field.normalizer.keeps(raw).then_some(raw)
+    }
+
     #[inline(always)]
     pub(crate) fn value(&mut self, id: FieldId, site: Site<'_>) -> Result<Value<'r>, Halt> {
         let field = &self.fields[id];
         match (&field.from[..], &field.unless[..]) {
             ([Source::Attr(name)], []) => Ok(self.attr(name, field.normalizer)),
-            ([Source::Path(name)], []) => Ok(self.capture(name, field.normalizer, site)),
             _ => self.read_once(id, field, site),
         }
     }

@@ -36,8 +36,8 @@ pub enum Refusal {
     Limited {
         /// The first refusing rule's reason.
         outcome: Outcome,
-        /// The longest wait among all the request's limits, or `None` if no wait will help.
-        wait: Option<Duration>,
+        /// The ticks of the longest wait among all the request's limits, or [`NEVER`].
+        wait: u64,
     },
     /// It was turned away before any limit was consulted.
     Rejected(Rejection),
@@ -89,15 +89,15 @@ impl Ruling {
             }
             refused = refuses.then_some(verdict.outcome);
         }
-        let wait = || (longest != NEVER).then(|| Duration::from_micros(longest));
-        ruling.refusal = refused.map(|outcome| Refusal::Limited { outcome, wait: wait() });
+
+        ruling.refusal = refused.map(|outcome| Refusal::Limited { outcome, wait: longest });
         ruling
     }
 
     /// How long to wait. `None` if the request passed, or if no wait will help.
     pub fn retry_after(&self) -> Option<Duration> {
         match self.refusal? {
-            Refusal::Limited { wait, .. } => wait,
+            Refusal::Limited { wait, .. } => (wait != NEVER).then(|| Duration::from_micros(wait)),
             Refusal::Rejected(_) => None,
         }
     }

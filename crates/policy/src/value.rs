@@ -56,13 +56,22 @@ pub(crate) enum Normalizer {
 }
 
 impl Normalizer {
+    /// Whether `raw` is a value as it stands. Most are.
+    #[inline(always)]
+    pub(crate) fn keeps(self, raw: &[u8]) -> bool {
+        let Some(first) = raw.first() else { return false };
+        match self {
+            Self::None => first.is_ascii_graphic(),
+            Self::Integer => *first != b'0' && raw.iter().all(u8::is_ascii_digit),
+            Self::Email | Self::Lowercase => {
+                raw.iter().all(|byte| byte.is_ascii_graphic() && !byte.is_ascii_uppercase())
+            }
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn read(self, raw: Cow<'_, [u8]>) -> Value<'_> {
-        if self == Self::None && raw.first().is_some_and(u8::is_ascii_graphic) {
-            Value::Text(raw)
-        } else {
-            self.normalize(raw)
-        }
+        if self.keeps(&raw) { Value::Text(raw) } else { self.normalize(raw) }
     }
 
     fn normalize(self, raw: Cow<'_, [u8]>) -> Value<'_> {
@@ -71,8 +80,7 @@ impl Normalizer {
         }
         match self {
             Self::None => Value::Text(raw),
-            Self::Integer => integer(raw),
-            _ if raw.iter().all(|byte| byte.is_ascii_graphic() && !byte.is_ascii_uppercase()) => Value::Text(raw),
+            Self::Integer => integer(&raw),
             Self::Email | Self::Lowercase => {
                 let mut text = String::from_utf8_lossy(&raw).into_owned();
                 text.retain(|letter| self == Self::Lowercase || !letter.is_whitespace());
@@ -88,10 +96,7 @@ fn is_blank(raw: &[u8]) -> bool {
 }
 
 /// Reads the leading integer, as lenient frameworks do: for them `007`, `+7`, `0_7` and `7-acme` all name account 7.
-fn integer(raw: Cow<'_, [u8]>) -> Value<'_> {
-    if raw.iter().all(u8::is_ascii_digit) && !raw.starts_with(b"0") {
-        return Value::Text(raw);
-    }
+fn integer(raw: &[u8]) -> Value<'static> {
     let (sign, unsigned): (&[u8], _) = match raw.trim_ascii() {
         [b'-', unsigned @ ..] => (b"-", unsigned),
         [b'+', unsigned @ ..] | unsigned => (b"", unsigned),

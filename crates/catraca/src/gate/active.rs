@@ -9,9 +9,6 @@ use catraca_store::{Lane, LocalStore, ShardedStore};
 pub(crate) struct Active {
     pub(crate) policy: Policy,
     counters: Vec<Counters>,
-    /// The gate's store, if it is the default one. A call through its own type can be inlined.
-    pub(super) sharded: Option<ShardedStore>,
-
     /// Tells this gate's rules from those of another gate of the same name.
     pub(super) gate_id: u64,
     #[cfg(any(feature = "tower", feature = "actix"))]
@@ -36,7 +33,7 @@ pub(super) struct Counters {
 }
 
 impl Active {
-    pub(super) fn new(gate: &str, gate_id: u64, sharded: Option<ShardedStore>, policy: Policy) -> Self {
+    pub(super) fn new(gate: &str, gate_id: u64, sharded: Option<&ShardedStore>, policy: Policy) -> Self {
         if !policy.is_enabled() {
             let variable = policy.spec().enabled_env.as_deref();
             tracing::warn!(gate, variable, "the policy is switched off, so nothing is limited");
@@ -44,11 +41,10 @@ impl Active {
         let counters = |rule: &Rule| {
             let (name, quota) = (Name::rule(gate, rule.name()), rule.quota());
             let is_bare = !rule.is_shadow() && rule.ban().is_none() && !rule.counts_by_status();
-            Counters { lane: sharded.as_ref().filter(|_| is_bare).map(|store| store.lane(&name, &quota)), name, quota }
+            Counters { lane: sharded.filter(|_| is_bare).map(|store| store.lane(&name, &quota)), name, quota }
         };
         let mut active = Self {
             counters: policy.rules().iter().map(counters).collect(),
-            sharded,
             gate_id,
             by_id: HashMap::new(),
             #[cfg(any(feature = "tower", feature = "actix"))]
@@ -77,9 +73,9 @@ impl Active {
     }
 
     #[inline(always)]
-    pub(super) fn lane(&self, rule: usize) -> Option<(&ShardedStore, &Counters, &Lane)> {
+    pub(super) fn lane(&self, rule: usize) -> Option<(&Counters, &Lane)> {
         let counters = &self.counters[rule];
-        Some((self.sharded.as_ref()?, counters, counters.lane.as_ref()?))
+        Some((counters, counters.lane.as_ref()?))
     }
 
     /// Stands for a rule of this gate by its name, wherever the rule is in the file.

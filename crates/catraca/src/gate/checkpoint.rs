@@ -6,7 +6,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use catraca_policy::{Halt, PolicyError, Refusal, Rejection, RequestView, Selection};
 
@@ -84,7 +83,7 @@ impl Checkpoint {
             std::hint::cold_path();
             return None;
         }
-        sole.admit(&active, request, may_stack)
+        sole.admit(self.gate.0.sharded.as_ref()?, &active, request, may_stack)
     }
 
     /// `None`, with nothing charged, if it takes a wait for the body or the store.
@@ -205,7 +204,7 @@ impl Checkpoint {
             return None;
         }
         let status = active.policy.status(&answer.ruling)?;
-        let decision = GateDecision::new(Arc::clone(active), *answer);
+        let decision = GateDecision::new(active, *answer);
         Some(GateReceipt::new(&self.gate, decision, std::mem::take(&mut notes.lines), None).settle_by_status(status))
     }
 
@@ -218,10 +217,10 @@ impl Checkpoint {
         outer: Option<&Ledger>,
         is_inner: bool,
     ) -> Passage {
-        if let (Some(Refusal::Limited { wait: Some(wait), .. }), Some(outer)) = (&mut answer.ruling.refusal, outer) {
-            *wait = Duration::from_micros(outer.exhausted_for).max(*wait);
+        if let (Some(Refusal::Limited { wait, .. }), Some(outer)) = (&mut answer.ruling.refusal, outer) {
+            *wait = outer.exhausted_for.max(*wait);
         }
-        let decision = || GateDecision::new(Arc::clone(active), answer);
+        let decision = || GateDecision::new(active, answer);
         if answer.ruling.refusal.is_some() {
             return Passage::Refused(decision());
         }

@@ -4,19 +4,20 @@ use std::time::Duration;
 
 use super::Active;
 use super::engine::{Answer, Health};
+use super::lease::Lease;
 
 /// A gate's answer for one request, and the response that goes with it.
 #[derive(Clone)]
 #[must_use = "a request is limited only if something acts on its decision"]
 pub struct GateDecision {
-    pub(crate) active: Arc<Active>,
+    pub(crate) active: Lease,
     pub(crate) answer: Answer,
 }
 
 impl GateDecision {
-    #[inline]
-    pub(super) fn new(active: Arc<Active>, answer: Answer) -> Self {
-        Self { active, answer }
+    #[inline(always)]
+    pub(super) fn new(active: &Arc<Active>, answer: Answer) -> Self {
+        Self { active: Lease::of(active), answer }
     }
 
     /// Whether the request may go ahead.

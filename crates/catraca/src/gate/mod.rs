@@ -8,6 +8,7 @@ mod decision;
 mod engine;
 #[cfg(any(feature = "tower", feature = "actix"))]
 mod layer;
+mod lease;
 #[cfg(any(feature = "tower", feature = "actix"))]
 mod ledger;
 #[cfg(feature = "metrics")]
@@ -75,6 +76,8 @@ struct Inner {
     name: Box<str>,
     store: Shared,
     is_local: bool,
+    /// The store, if it is the default one. A call through its own type can be inlined.
+    sharded: Option<ShardedStore>,
     current: Current,
     overrides: RwLock<Overrides>,
     /// Spares requests the lock while no limit is set at run time.
@@ -97,12 +100,13 @@ impl Gate {
     /// A gate on any store. Gates of the same name on one store share their counters.
     pub fn with_store(name: &str, policy: Policy, store: impl Store) -> Self {
         static GATES: AtomicU64 = AtomicU64::new(0);
-        let sharded = (&store as &dyn Any).downcast_ref().cloned();
+        let sharded: Option<ShardedStore> = (&store as &dyn Any).downcast_ref().cloned();
         Self(Arc::new(Inner {
             name: name.into(),
             is_local: store.as_local().is_some(),
             store: Shared::new(name, store),
-            current: Current::new(Active::new(name, GATES.fetch_add(1, Ordering::Relaxed), sharded, policy)),
+            current: Current::new(Active::new(name, GATES.fetch_add(1, Ordering::Relaxed), sharded.as_ref(), policy)),
+            sharded,
             overrides: RwLock::default(),
             has_overrides: AtomicBool::new(false),
             operations: Mutex::default(),
@@ -143,7 +147,7 @@ impl Gate {
         }
         let active = Arc::clone(&self.active());
         let answer = self.answer(&active, request, Reach::default(), |_| {}).await;
-        GateDecision::new(active, answer.unwrap_or_else(Answer::from))
+        GateDecision::new(&active, answer.unwrap_or_else(Answer::from))
     }
 
     /// Decides a request with no runtime, and as a rule with no allocation.
@@ -169,7 +173,7 @@ impl Gate {
                 Some(answer.unwrap_or_else(Answer::from))
             },
         )?;
-        Some(GateDecision::new(Arc::clone(active), answer))
+        Some(GateDecision::new(active, answer))
     }
 
     /// Gives one account or key its own limit under a rule, in this process. Multiples of the rule follow, and usage

@@ -31,7 +31,7 @@ impl Gate {
         if !self.takes_short_cuts() {
             return None;
         }
-        let (store, Counters { name, quota, .. }, lane) = active.lane(rule)?;
+        let (store, (Counters { name, quota, .. }, lane)) = (self.0.sharded.as_ref()?, active.lane(rule)?);
 
         let answer = key.with_key(
             #[inline(always)]

@@ -73,7 +73,7 @@ impl Gate {
     pub async fn decide_with_receipt(&self, request: &impl RequestView) -> (GateDecision, GateReceipt) {
         let (active, mut lines) = (Arc::clone(&self.active()), Vec::new());
         let answer = self.answer(&active, request, Reach::default(), |decided| lines = Line::all(decided)).await;
-        let decision = GateDecision::new(active, answer.unwrap_or_else(Answer::from));
+        let decision = GateDecision::new(&active, answer.unwrap_or_else(Answer::from));
         (decision.clone(), GateReceipt::new(self, decision, lines, None))
     }
 }

@@ -61,7 +61,7 @@ impl Gate {
         }
         self.0.overrides.read().check(&policy)?;
         let old = self.active();
-        self.0.current.set(Active::new(&self.0.name, old.gate_id, old.sharded.clone(), policy));
+        self.0.current.set(Active::new(&self.0.name, old.gate_id, self.0.sharded.as_ref(), policy));
         Ok(())
     }
 

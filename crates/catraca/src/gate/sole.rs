@@ -15,7 +15,7 @@ use super::ledger::Note;
 /// The only rule, and all that a decision under it reads.
 pub(super) struct Sole {
     rule: usize,
-    store: ShardedStore,
+
     counters: Counters,
     lane: Lane,
     sends: FigureSet,
@@ -31,14 +31,20 @@ pub(crate) struct Admission {
 impl Sole {
     pub(super) fn of(active: &Active) -> Option<Self> {
         let (rule, sends) = active.policy.sole_rule()?;
-        let (store, counters, lane) = active.lane(rule)?;
-        Some(Self { rule, store: store.clone(), counters: counters.clone(), lane: *lane, sends })
+        let (counters, lane) = active.lane(rule)?;
+        Some(Self { rule, counters: counters.clone(), lane: *lane, sends })
     }
 
     /// `None`, with nothing charged, unless the rule applies and allows the request.
     #[inline(always)]
-    pub(super) fn admit(&self, active: &Active, request: &impl RequestView, needs_note: bool) -> Option<Admission> {
-        let Self { rule, ref store, counters: Counters { ref name, ref quota, .. }, ref lane, sends } = *self;
+    pub(super) fn admit(
+        &self,
+        store: &ShardedStore,
+        active: &Active,
+        request: &impl RequestView,
+        needs_note: bool,
+    ) -> Option<Admission> {
+        let Self { rule, counters: Counters { ref name, ref quota, .. }, ref lane, sends } = *self;
         let (key, cost) = (active.policy.address_key(request)?, request.cost());
         let answer = key.with_key(
             #[inline(always)]
