@@ -67,9 +67,15 @@ pub(crate) fn resolved(path: &[u8], keep_empty: bool) -> Option<Vec<u8>> {
 /// The length of the path without the format suffix of its last segment, if that has one.
 pub(crate) fn without_suffix(path: &[u8]) -> Option<usize> {
     let end = path.iter().rposition(|&byte| byte != b'/')? + 1;
-    let start = path[..end].iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
-    let is_dot = |&at: &usize| path[at] == b'.' || path.get(at..at + 3).is_some_and(|x| x.eq_ignore_ascii_case(b"%2e"));
-    (start + 1..end).rfind(is_dot)
+    let is_dot = |at: usize| matches!(path[at..], [b'.', ..] | [b'%', b'2', b'e' | b'E', ..]);
+    let mut at = end - 1;
+    while at > 0 && path[at - 1] != b'/' {
+        if is_dot(at) {
+            return Some(at);
+        }
+        at -= 1;
+    }
+    None
 }
 
 /// The segment at `index`, if there is nothing in it to decode.

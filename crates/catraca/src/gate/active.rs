@@ -65,7 +65,7 @@ impl Active {
         active
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn charge<'a>(&'a self, claim: &'a Claim) -> Charge<'a> {
         let rule = &self.policy.rules()[claim.rule];
         let charge = Charge::new(&self.counters[claim.rule].name, claim.key.as_key(), claim.quota, claim.cost);

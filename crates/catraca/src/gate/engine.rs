@@ -72,20 +72,23 @@ impl Gate {
     ) -> Result<Answer, Halt> {
         let mut claims = Claims::new();
         self.claim(active, request, selection, reach, &mut claims)?;
-        if claims.is_empty() {
-            return Ok(Answer::default());
-        }
-        let (mut charges, mut verdicts) = (PerClaim::new(), PerClaim::new());
-        prepare(active, &claims, &mut charges, &mut verdicts);
-        let started = self.start_timer();
-        store.decide_now(&charges, active.policy.charging().into(), &mut verdicts);
-        self.stop_timer(started);
-        Ok(self.conclude(
-            active,
-            request,
-            Decided { claims: &claims, verdicts: &verdicts, origin: Origin::Store },
-            observe,
-        ))
+        let decide = |charges: &[Charge<'_>], verdicts: &mut [Verdict]| {
+            let started = self.start_timer();
+            store.decide_now(charges, active.policy.charging().into(), verdicts);
+            self.stop_timer(started);
+            self.conclude(active, request, Decided { claims: &claims, verdicts, origin: Origin::Store }, observe)
+        };
+        // An array is built where it stays, and a list's items are moved into it.
+        Ok(match &claims[..] {
+            [] => Answer::default(),
+            [only] => decide(&[active.charge(only)], &mut [Verdict::default()]),
+            [first, second] => decide(&[active.charge(first), active.charge(second)], &mut [Verdict::default(); 2]),
+            claims => {
+                let (mut charges, mut verdicts) = (PerClaim::new(), PerClaim::new());
+                prepare(active, claims, &mut charges, &mut verdicts);
+                decide(&charges, &mut verdicts)
+            }
+        })
     }
 
     /// Answers from any store.

@@ -102,10 +102,8 @@ impl<T> Slot<T> {
     /// Replaces the two words of a slot that has no box, if nobody has locked it since `seen`.
     #[inline(always)]
     pub(crate) fn overwrite_unchanged(&self, seen: &Snapshot, head: u64, body: u64) -> bool {
-        let Some(_guard) = self.lock_unchanged(seen) else { return false };
-        // Had the slot a box after all, this would leak it, which is safe.
-        self.head.store(head & !BOXED, Relaxed);
-        self.body.store(body, Relaxed);
+        let Some(mut guard) = self.lock_unchanged(seen) else { return false };
+        guard.overwrite(head, body);
         true
     }
 
@@ -148,6 +146,13 @@ impl<T> SlotGuard<'_, T> {
     fn set_key(&mut self, word: u64, tag: u32) {
         self.slot.word.store(word, Relaxed);
         self.slot.tag.store(tag, Relaxed);
+    }
+
+    /// Replaces the two words of a slot that has no box. Had it one after all, this would leak it, which is safe.
+    #[inline(always)]
+    pub(crate) fn overwrite(&mut self, head: u64, body: u64) {
+        self.slot.head.store(head & !BOXED, Relaxed);
+        self.slot.body.store(body, Relaxed);
     }
 
     /// Replaces the head alone.
