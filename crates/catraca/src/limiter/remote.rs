@@ -25,12 +25,12 @@ impl Limiter<Shared> {
 
     /// Spends 1 of the key's quota if it fits.
     pub async fn check(&self, key: impl Key) -> Decision {
-        self.check_n(key, 1).await
+        self.decide(&KeyBuf::of(key), self.quota, 1, Mode::AllOrNothing).await
     }
 
     /// Spends `cost` if all of it fits.
     pub async fn check_n(&self, key: impl Key, cost: u64) -> Decision {
-        self.check_with(key, self.quota, cost).await
+        self.decide(&KeyBuf::of(key), self.quota, cost, Mode::AllOrNothing).await
     }
 
     /// Spends `cost` under a quota for this call.

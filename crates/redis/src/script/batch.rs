@@ -3,6 +3,7 @@
 use ahash::AHashMap;
 use catraca_core::{Algorithm, Amendment, HORIZON, MAX_SPAN, Mode, SECOND, ticks};
 use redis::Cmd;
+use smallvec::SmallVec;
 
 use super::request::Terms;
 use super::{DIGEST, Operation, Request, SOURCE};
@@ -15,6 +16,8 @@ const DEBT: u8 = 3;
 const PAUSE: u8 = 4;
 const RESET: u8 = 5;
 const BOOK: u8 = 6;
+/// A run for each charge of the `SEVERAL` that follows, which is skipped if they are all admitted.
+const TRIAL: u8 = 7;
 
 /// More units than a window or a log ever holds, and still exact in a double when added to what it does hold.
 const MANY_UNITS: u64 = 1 << 52;
@@ -66,9 +69,7 @@ impl<'a> Batch<'a> {
 
     fn add(&mut self, request: &'a Request) {
         match (request.operation, request.charges.as_slice()) {
-            (Operation::Decide(mode, refusals), [(key, terms)])
-                if mode != Mode::Peek && !refusals.any && terms.cost > 0 && !terms.never_fits() =>
-            {
+            (Operation::Decide(..), [(key, terms)]) if request.suits_shortcuts() => {
                 let [index, slot] = self.seat(key, terms);
                 if self.run == Some([index, slot - 1]) {
                     self.program.truncate(self.program.len() - 2);
@@ -81,6 +82,17 @@ impl<'a> Batch<'a> {
                 return;
             }
             (Operation::Decide(mode, refusals), charges) => {
+                let seats: SmallVec<[_; 8]> = charges.iter().map(|(key, terms)| self.seat(key, terms)).collect();
+                if request.suits_shortcuts() {
+                    let count = seats.len() as u16;
+                    self.program.push(TRIAL);
+                    // The bytes of the runs and of the request after them.
+                    self.put([count, 7 * count + 7 + 4 * count, 0]);
+                    for &[index, slot] in &seats {
+                        self.program.push(RUN);
+                        self.put([index, slot, slot]);
+                    }
+                }
                 let mode = match mode {
                     Mode::AllOrNothing => 0,
                     Mode::InOrder => 1,
@@ -89,10 +101,7 @@ impl<'a> Batch<'a> {
                 self.program.push(SEVERAL);
                 let flags = mode + 4 * u16::from(refusals.enforced) + 8 * u16::from(refusals.any);
                 self.put([charges.len() as u16, flags, 0]);
-                for (key, terms) in charges {
-                    let seat = self.seat(key, terms);
-                    self.put(seat);
-                }
+                seats.into_iter().for_each(|seat| self.put(seat));
             }
             (Operation::Amend(Amendment::Refund(stamp)), charges) => {
                 let cost = charges[0].1.cost;

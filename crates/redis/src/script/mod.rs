@@ -20,6 +20,7 @@ const SOURCE: &str = concat!(
     include_str!("log.lua"),
     include_str!("steps.lua"),
     "end\n",
+    include_str!("trial.lua"),
     include_str!("main.lua"),
 );
 

@@ -57,6 +57,15 @@ impl Request {
         request
     }
 
+    /// Whether it is a decision that spends every charge if each fits by itself.
+    pub(super) fn suits_shortcuts(&self) -> bool {
+        let stands_alone =
+            |(_, terms): &(Key, Terms)| terms.cost > 0 && terms.claim == terms.cost && !terms.never_fits();
+        matches!(self.operation, Operation::Decide(mode, refusals) if mode != Mode::Peek && !refusals.any)
+            && !self.charges.is_empty()
+            && self.charges.iter().all(stands_alone)
+    }
+
     /// A request that runs the script and touches no key.
     pub(crate) fn probe() -> Self {
         Self { operation: Operation::Decide(Mode::Peek, Refusals::default()), charges: SmallVec::new() }
