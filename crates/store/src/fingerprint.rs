@@ -8,7 +8,7 @@ pub(crate) struct Fingerprint {
     /// First, so that sorted fingerprints are in the order that shards are locked in.
     pub(crate) shard: u8,
     pub(crate) tag: u32,
-    /// Never 0.
+    /// Never 0 in a table.
     pub(crate) word: u64,
 }
 
@@ -55,9 +55,16 @@ impl Fingerprinter {
 
     #[inline(always)]
     pub(crate) fn salted(&self, salt: Salt, key: KeyRef<'_>) -> Fingerprint {
+        let Fingerprint { word, tag, .. } = self.for_look_up(salt, key);
+        Fingerprint::new(word.max(1), tag, self.last_shard)
+    }
+
+    /// The same, but that once in 2^64 its word is 0, and finds nothing.
+    #[inline(always)]
+    pub(crate) fn for_look_up(&self, salt: Salt, key: KeyRef<'_>) -> Fingerprint {
         let (word, tag) = hash(self.hasher.clone(), key.bytes());
 
-        Fingerprint::new((word ^ (salt.word ^ u64::from(key.kind()))).max(1), tag ^ salt.tag, self.last_shard)
+        Fingerprint::new(word ^ (salt.word ^ u64::from(key.kind())), tag ^ salt.tag, self.last_shard)
     }
 }
 

@@ -93,3 +93,78 @@ impl Meter {
         (!self.is_clipped).then_some(Metered::Exceeds)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use catraca_core::{Gcra, HORIZON, MAX_TIME, Window};
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::packed::Packed;
+
+    /// A number of any magnitude from 1 to `most`.
+    fn up_to(rng: &mut Rng, most: u64) -> u64 {
+        (rng.u64(1..=most) >> rng.u32(..=most.ilog2())).max(1)
+    }
+
+    fn by_the_algorithm<U: Packed>(quota: &Quota, head: Head, amount: u64, now: u64, cost: u64) -> Option<Metered> {
+        let mut usage = U::unpack(head.time(), amount, quota);
+        if !usage.fits(quota, now, cost) {
+            return Some(Metered::Exceeds);
+        }
+        assert_eq!(usage.spend(quota, now, cost), now);
+        usage.pack(quota).map(|(time, amount)| Metered::Fits(Head::new(head.quota(), time), amount))
+    }
+
+    #[test]
+    fn it_agrees_with_the_algorithms_wherever_it_answers() {
+        let (mut rng, mut seen) = (Rng::with_seed(1), [0; 3]);
+        for _ in 0..300_000 {
+            let algorithm = if rng.bool() { Algorithm::FixedWindow } else { Algorithm::Gcra };
+            let period = up_to(&mut rng, HORIZON).max(1000);
+            let quota =
+                Quota::new(algorithm, up_to(&mut rng, Quota::MAX_COUNT), Duration::from_micros(period)).unwrap();
+            let quota = quota.with_burst(up_to(&mut rng, 1 << 59)).unwrap_or(quota);
+            let (number, now) = (rng.usize(..Head::QUOTAS), rng.u64(2 * HORIZON..=MAX_TIME));
+            let meter = Meter::new(&quota, number);
+
+            // Times and amounts at, next to and far from each edge.
+            let mut near = |edge: u64| match rng.u8(..4) {
+                0 => edge.saturating_add_signed(rng.i64(-1..=1)),
+                1 => edge.saturating_add(up_to(&mut rng, edge.max(1))),
+                _ => up_to(&mut rng, edge.max(1)),
+            };
+            let (cost, ago) = (near(quota.burst()), near(meter.span.min(HORIZON)));
+            let time = if algorithm == Algorithm::Gcra { now - ago } else { now + period - ago };
+            let room = quota.burst().saturating_sub(cost).saturating_mul(meter.unit);
+            let amount = near(room.saturating_add(ago.saturating_mul(meter.drain_per_tick)));
+            let amount = if algorithm == Algorithm::Gcra { amount } else { amount.min(1 << 60) };
+            let head = Head::new(number, time);
+
+            let metered = meter.measure(head, amount, now, cost);
+            let expected = || match algorithm {
+                Algorithm::Gcra => by_the_algorithm::<Gcra>(&quota, head, amount, now, cost),
+                _ => by_the_algorithm::<Window>(&quota, head, amount, now, cost),
+            };
+            assert!(metered.is_none() || metered == expected(), "{quota:?} {head:?} {amount} {now} {cost}");
+            seen[metered.map_or(0, |metered| 1 + usize::from(metered == Metered::Exceeds))] += 1;
+
+            let other = Head::new((number + up_to(&mut rng, 511) as usize) % Head::QUOTAS, rng.u64(..1 << 53));
+            let (boxed, later) = (Head(head.0 | 1 << 63), Head::new(number, now + period + 1));
+            assert!([other, boxed, later].iter().all(|head| meter.measure(*head, amount, now, cost).is_none()));
+            assert_eq!(meter.measure(head, amount, now, 0), None);
+        }
+        assert!(seen.iter().all(|&cases| cases > 20_000), "{seen:?}");
+    }
+
+    #[test]
+    fn it_takes_the_everyday_case_of_any_burst() {
+        let wide = Quota::gcra("864000/day").unwrap().with_burst(1_000_000_000).unwrap();
+        for quota in [Quota::gcra("1/s").unwrap(), wide] {
+            let fits = Metered::Fits(Head::new(3, 12), quota.period_ticks());
+            assert_eq!(Meter::new(&quota, 3).measure(Head::new(3, 10), 1, 12, 1), Some(fits));
+        }
+    }
+}

@@ -14,5 +14,5 @@ mod slot;
 
 pub(crate) use cpu::{counter, prefetch};
 pub(crate) use pin::Pin;
-pub(crate) use published::Published;
+pub(crate) use published::{Items, MAX_SHORT, Owned, Published};
 pub(crate) use slot::{Contents, Slot, SlotGuard, Snapshot};

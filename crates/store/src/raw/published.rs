@@ -1,5 +1,5 @@
 use std::marker::PhantomData;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
@@ -7,40 +7,83 @@ use parking_lot::Mutex;
 
 use super::pin::{EarlierPins, Pin};
 
-/// `N` optional values that readers borrow without writing to shared memory.
-pub(crate) struct Published<T, const N: usize> {
-    values: [AtomicPtr<T>; N],
-    garbage: Mutex<Garbage<T>>,
+/// The alignment of what is published. The bits of an address below it hold a short slice's length.
+const ALIGN: usize = 128;
+
+/// The most items in a short slice.
+pub(crate) const MAX_SHORT: usize = ALIGN - 1;
+
+/// From 1 to [`MAX_SHORT`] items, or a value that holds more. A reader gets to a short slice's items with one load,
+/// which is a tenth of a decision less than going through a header.
+#[derive(Clone, Copy)]
+pub(crate) enum Items<Short, Long> {
+    Short(Short),
+    Long(Long),
+}
+
+pub(crate) type Owned<E, T> = Items<Box<[E]>, Box<T>>;
+
+/// `N` optional [`Items`] that readers borrow without writing to shared memory.
+pub(crate) struct Published<E, T, const N: usize> {
+    values: [AtomicPtr<()>; N],
+    garbage: Mutex<Garbage<E, T>>,
     /// Of values that were replaced and are not freed yet.
     garbage_bytes: AtomicUsize,
     /// Values are shared between threads, and dropped on any of them.
-    owns: PhantomData<std::sync::Arc<T>>,
+    owns: PhantomData<std::sync::Arc<(E, T)>>,
 }
 
-struct Garbage<T> {
+struct Garbage<E, T> {
     /// Replaced since the last collection.
-    fresh: Vec<Unlinked<T>>,
-    waiting: Vec<(EarlierPins, Vec<Unlinked<T>>)>,
+    fresh: Vec<Unlinked<E, T>>,
+    waiting: Vec<(EarlierPins, Vec<Unlinked<E, T>>)>,
 }
 
 /// A value that pins may still borrow, so it is no `Box`. It is dropped only when they are gone, or with the owner.
-struct Unlinked<T> {
-    value: NonNull<T>,
+struct Unlinked<E, T> {
+    value: Items<*mut [E], *mut T>,
     bytes: usize,
 }
 
 // SAFETY: it only ever drops the value.
-unsafe impl<T: Send> Send for Unlinked<T> {}
+unsafe impl<E: Send, T: Send> Send for Unlinked<E, T> {}
 
-impl<T> Drop for Unlinked<T> {
+impl<E, T> Drop for Unlinked<E, T> {
     fn drop(&mut self) {
         // SAFETY: the pointer came from `Box::into_raw`, and was unlinked once. Every borrow from `load` ends with
         // its pin and with its borrow of the `Published`, and one of the two is gone.
-        drop(unsafe { Box::from_raw(self.value.as_ptr()) });
+        unsafe {
+            match self.value {
+                Items::Short(items) => drop(Box::from_raw(items)),
+                Items::Long(value) => drop(Box::from_raw(value)),
+            }
+        }
     }
 }
 
-impl<T, const N: usize> Published<T, N> {
+fn into_word<E, T>(value: Owned<E, T>) -> *mut () {
+    const { assert!(align_of::<E>() >= ALIGN && align_of::<T>() >= ALIGN) };
+    match value {
+        Items::Short(items) => {
+            let length = items.len();
+            assert!((1..=MAX_SHORT).contains(&length));
+            Box::into_raw(items).cast::<()>().map_addr(|address| address | length)
+        }
+        Items::Long(value) => Box::into_raw(value).cast(),
+    }
+}
+
+/// The pointer that `into_word` was given, or `None` for null.
+#[inline(always)]
+fn from_word<E, T>(word: *mut ()) -> Option<Items<*mut [E], *mut T>> {
+    match word.addr() % ALIGN {
+        0 if word.is_null() => None,
+        0 => Some(Items::Long(word.cast())),
+        length => Some(Items::Short(ptr::slice_from_raw_parts_mut(word.wrapping_byte_sub(length).cast(), length))),
+    }
+}
+
+impl<E, T, const N: usize> Published<E, T, N> {
     pub(crate) fn new() -> Self {
         EarlierPins::prepare();
         Self {
@@ -52,16 +95,21 @@ impl<T, const N: usize> Published<T, N> {
     }
 
     #[inline(always)]
-    pub(crate) fn load<'a>(&'a self, index: usize, _pin: &'a Pin) -> Option<&'a T> {
-        // SAFETY: the pointer is null or came from a `Box`, which `replace` released. It is freed by `collect` only
-        // once the pin is gone, and by `drop` only once `self` is no longer borrowed.
-        unsafe { self.values[index % N].load(Acquire).as_ref() }
+    pub(crate) fn load<'a>(&'a self, index: usize, _pin: &'a Pin) -> Option<Items<&'a [E], &'a T>> {
+        let value = from_word(self.values[index % N].load(Acquire))?;
+        // SAFETY: the pointer came from a `Box`, which `replace` released. It is freed by `collect` only once the pin
+        // is gone, and by `drop` only once `self` is no longer borrowed.
+        unsafe {
+            Some(match value {
+                Items::Short(items) => Items::Short(&*items),
+                Items::Long(value) => Items::Long(&*value),
+            })
+        }
     }
 
     /// The old value, which takes `bytes`, stays until a collection.
-    pub(crate) fn replace(&self, index: usize, value: Option<T>, bytes: usize) {
-        let new = value.map_or(ptr::null_mut(), |value| Box::into_raw(Box::new(value)));
-        if let Some(value) = NonNull::new(self.values[index].swap(new, AcqRel)) {
+    pub(crate) fn replace(&self, index: usize, value: Option<Owned<E, T>>, bytes: usize) {
+        if let Some(value) = from_word(self.values[index].swap(value.map_or(ptr::null_mut(), into_word), AcqRel)) {
             self.garbage_bytes.fetch_add(bytes, Relaxed);
             self.garbage.lock().fresh.push(Unlinked { value, bytes });
         }
@@ -85,7 +133,7 @@ impl<T, const N: usize> Published<T, N> {
     }
 }
 
-impl<T, const N: usize> Drop for Published<T, N> {
+impl<E, T, const N: usize> Drop for Published<E, T, N> {
     fn drop(&mut self) {
         (0..N).for_each(|index| self.replace(index, None, 0));
     }
@@ -93,19 +141,35 @@ impl<T, const N: usize> Drop for Published<T, N> {
 
 #[test]
 fn an_old_value_outlives_the_pins_that_may_have_it() {
-    let (published, value) = (Published::<_, 1>::new(), std::sync::Arc::new(()));
-    published.replace(0, Some(value.clone()), 0);
-    let pin = Pin::new();
-    let borrowed = published.load(0, &pin).unwrap();
-    published.replace(0, None, 8);
-    drop(Pin::new());
-    published.collect(0);
-    assert_eq!(std::sync::Arc::strong_count(borrowed), 2);
-    drop(pin);
+    #[derive(Clone)]
+    #[repr(align(128))]
+    struct Counted(std::sync::Arc<()>);
 
-    // Other tests' threads may be pinned for a moment.
-    while published.garbage_bytes.load(Relaxed) > 0 {
+    // 0 stands for a long value.
+    for length in [0, 1, MAX_SHORT] {
+        let (published, value) = (Published::<_, _, 1>::new(), Counted(Default::default()));
+        let owned = if length == 0 {
+            Items::Long(Box::new(value.clone()))
+        } else {
+            Items::Short(vec![value.clone(); length].into())
+        };
+        published.replace(0, Some(owned), 0);
+        let pin = Pin::new();
+        let borrowed = published.load(0, &pin).unwrap();
+        published.replace(0, None, 8);
+        drop(Pin::new());
         published.collect(0);
+        let (seen, last) = match borrowed {
+            Items::Short(items) => (items.len(), items.last().unwrap()),
+            Items::Long(value) => (0, value),
+        };
+        assert_eq!((seen, std::sync::Arc::strong_count(&last.0)), (length, 1 + length.max(1)));
+        assert!(published.load(0, &pin).is_none());
+        drop(pin);
+        // Other tests' threads may be pinned for a moment.
+        while published.garbage_bytes.load(Relaxed) > 0 {
+            published.collect(0);
+        }
+        assert_eq!(std::sync::Arc::strong_count(&value.0), 1);
     }
-    assert_eq!(std::sync::Arc::strong_count(&value), 1);
 }

@@ -16,7 +16,11 @@ use std::{fmt, sync::Arc};
 
 use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Name, Quota, Schedule, Verdict};
 
-use self::{packing::Quotas, table::Table, upkeep::Shard};
+use self::{
+    packing::Quotas,
+    table::{Bucket, Pages, Table},
+    upkeep::Shard,
+};
 use crate::sync::Mutex;
 use crate::{Answer, Clock, Lane, LocalStore, Stats, StoreConfig, Unavailable};
 use crate::{
@@ -46,7 +50,7 @@ struct Inner {
     fingerprinter: Fingerprinter,
     sweeper: Sweeper,
     /// Apart from `shards`, whose locks are written to, so that readers keep these lines in their caches.
-    tables: Published<Table, MAX_SHARDS>,
+    tables: Published<Bucket, Pages, MAX_SHARDS>,
     shards: Box<[Mutex<Shard>]>,
     /// The size past which no table grows. Equal tables fill at the same pace.
     max_buckets: usize,
@@ -56,8 +60,8 @@ struct Inner {
 
 impl Inner {
     #[inline(always)]
-    fn table<'a>(&'a self, id: &Fingerprint, pin: &'a Pin) -> Option<&'a Table> {
-        self.tables.load(id.shard.into(), pin)
+    fn table<'a>(&'a self, id: &Fingerprint, pin: &'a Pin) -> Option<Table<'a>> {
+        self.tables.load(id.shard.into(), pin).map(Table)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::raw::Pin;
 use crate::{Answer, fingerprint::Fingerprint};
 
 /// A counter whose bucket is on its way into the cache.
-type Fetched<'a> = Option<(Fingerprint, &'a Table, &'a Bucket)>;
+type Fetched<'a> = Option<(Fingerprint, Table<'a>, &'a Bucket)>;
 
 /// A locked slot that has room, with the head and the amount to write unless it has a box.
 type Claimed<'a> = Option<(Guard<'a>, Option<(Head, u64)>)>;

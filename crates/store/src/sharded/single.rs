@@ -29,7 +29,7 @@ enum Missed {
 impl Inner {
     #[inline(always)]
     pub(super) fn decide_one(&self, lane: &Lane, charge: &Charge<'_>, mode: Mode) -> Answer {
-        let id = self.fingerprinter.salted(lane.salt, charge.key);
+        let id = self.fingerprinter.for_look_up(lane.salt, charge.key);
         let pin = Pin::new();
         let mut raced = false;
         if let Some(table) = self.table(&id, &pin) {

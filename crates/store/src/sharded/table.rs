@@ -10,7 +10,7 @@
 use std::hint::{cold_path, select_unpredictable};
 
 use crate::fingerprint::Fingerprint;
-use crate::raw::{Contents, Slot, SlotGuard, Snapshot, prefetch};
+use crate::raw::{Contents, Items, MAX_SHORT, Owned, Slot, SlotGuard, Snapshot, prefetch};
 use crate::step::Entry;
 
 pub(super) type Guard<'a> = SlotGuard<'a, Entry>;
@@ -18,9 +18,13 @@ pub(super) type Guard<'a> = SlotGuard<'a, Entry>;
 const SLOTS: usize = 4;
 const PAGE: usize = 128;
 
-pub(super) struct Table {
-    /// All the buckets of a table that needs one page, which saves its readers a step. Otherwise empty.
-    only_page: Box<[Bucket]>,
+/// A table as its readers borrow it.
+#[derive(Clone, Copy)]
+pub(super) struct Table<'a>(pub(super) Items<&'a [Bucket], &'a Pages>);
+
+/// The buckets of a large table.
+#[repr(align(128))]
+pub(super) struct Pages {
     pages: Box<[Box<[Bucket]>]>,
     buckets: usize,
 }
@@ -67,28 +71,36 @@ impl Bucket {
     }
 }
 
-impl Table {
+impl<'a> Table<'a> {
     pub(super) const BUCKET_BYTES: usize = size_of::<Bucket>() + 2;
 
-    pub(super) fn new(buckets: usize) -> Self {
+    /// `buckets` is not 0.
+    pub(super) fn allocate(buckets: usize) -> Owned<Bucket, Pages> {
         let page = |start| -> Box<[Bucket]> {
             (start..buckets.min(start + PAGE)).map(|_| Bucket([(); SLOTS].map(|()| Slot::empty()))).collect()
         };
-        if buckets <= PAGE {
-            Self { only_page: page(0), pages: Box::default(), buckets }
+        if buckets <= MAX_SHORT {
+            Items::Short(page(0))
         } else {
-            Self { only_page: Box::default(), pages: (0..buckets).step_by(PAGE).map(page).collect(), buckets }
+            Items::Long(Box::new(Pages { pages: (0..buckets).step_by(PAGE).map(page).collect(), buckets }))
+        }
+    }
+
+    pub(super) fn of(owned: &'a Owned<Bucket, Pages>) -> Self {
+        match owned {
+            Items::Short(buckets) => Self(Items::Short(buckets)),
+            Items::Long(pages) => Self(Items::Long(pages)),
         }
     }
 
     /// The buckets to give a table of this many keys. A large one grows by only a quarter, to stay dense.
     pub(super) fn buckets_for(keys: usize) -> usize {
-        (keys * 5 / 2).div_ceil(SLOTS).min(PAGE).max((keys * 25 / 16).div_ceil(SLOTS))
+        (keys * 5 / 2).div_ceil(SLOTS).min(MAX_SHORT).max((keys * 25 / 16).div_ceil(SLOTS))
     }
 
     /// How many keys a table holds before it should grow. A small one stays emptier: that costs few bytes.
     pub(super) fn comfortable(buckets: usize) -> usize {
-        if buckets < PAGE { buckets * SLOTS * 5 / 8 } else { Self::full(buckets) }
+        if buckets < MAX_SHORT { buckets * SLOTS * 5 / 8 } else { Self::full(buckets) }
     }
 
     /// How many it holds, when it cannot grow, before each new key evicts another.
@@ -102,44 +114,47 @@ impl Table {
         buckets * SLOTS * 29 / 32
     }
 
-    pub(super) fn buckets(&self) -> usize {
-        self.buckets
+    #[inline(always)]
+    pub(super) fn buckets(self) -> usize {
+        match self.0 {
+            Items::Short(buckets) => buckets.len(),
+            Items::Long(pages) => pages.buckets,
+        }
     }
 
     #[inline(always)]
-    pub(super) fn bucket(&self, index: usize) -> &Bucket {
-        self.only_page.get(index).unwrap_or_else(|| &self.pages[index / PAGE][index % PAGE])
+    pub(super) fn bucket(self, index: usize) -> &'a Bucket {
+        match self.0 {
+            Items::Short(buckets) => &buckets[index],
+            Items::Long(Pages { pages, .. }) => &pages[index / PAGE][index % PAGE],
+        }
     }
 
     #[inline(always)]
-    fn home(&self, word: u64) -> usize {
-        ((u128::from(word) * self.buckets as u128) >> 64) as usize
+    fn home(self, word: u64) -> usize {
+        ((u128::from(word) * self.buckets() as u128) >> 64) as usize
     }
 
     #[inline(always)]
-    fn after(&self, index: usize) -> usize {
-        if index + 1 == self.buckets { 0 } else { index + 1 }
+    fn after(self, index: usize) -> usize {
+        if index + 1 == self.buckets() { 0 } else { index + 1 }
     }
 
     /// A key's home bucket, on its way into the cache. A large table is dense, and far from the CPU, so the next
     /// bucket is fetched along with it.
     #[inline(always)]
-    pub(super) fn fetch(&self, id: &Fingerprint) -> &Bucket {
-        let home = self.home(id.word);
-        let bucket = if home < self.only_page.len() {
-            &self.only_page[home]
-        } else {
-            let bucket = &self.pages[home / PAGE][home % PAGE];
+    pub(super) fn fetch(self, id: &Fingerprint) -> &'a Bucket {
+        let bucket = self.bucket(self.home(id.word));
+        if let Items::Long(_) = self.0 {
             bucket.prefetch(1);
-            bucket
-        };
+        }
         bucket.prefetch(0);
         bucket
     }
 
     /// A key's slot, given its `home` bucket. It may miss a key whose word another has too.
     #[inline(always)]
-    pub(super) fn glance<'a>(&'a self, home: &'a Bucket, id: &Fingerprint) -> Option<(&'a Slot<Entry>, Snapshot)> {
+    pub(super) fn glance(self, home: &'a Bucket, id: &Fingerprint) -> Option<(&'a Slot<Entry>, Snapshot)> {
         if let found @ Some(_) = home.glance(id) {
             return found;
         }
@@ -149,7 +164,7 @@ impl Table {
 
     /// The bucket after its home that has `word`.
     #[inline(never)]
-    fn bucket_beyond(&self, word: u64) -> Option<&Bucket> {
+    fn bucket_beyond(self, word: u64) -> Option<&'a Bucket> {
         let mut index = self.home(word);
         loop {
             index = self.after(index);
@@ -165,7 +180,7 @@ impl Table {
 
     /// A key's slot, and the index of its bucket.
     #[inline(always)]
-    pub(super) fn find(&self, id: &Fingerprint) -> Option<(usize, &Slot<Entry>)> {
+    pub(super) fn find(self, id: &Fingerprint) -> Option<(usize, &'a Slot<Entry>)> {
         let is_it = |slot: &&Slot<Entry>| slot.word() == id.word && slot.tag() == id.tag;
         let mut index = self.home(id.word);
         loop {
@@ -184,28 +199,28 @@ impl Table {
 
     /// Locks a key's slot if that takes no waiting.
     #[inline(always)]
-    pub(super) fn try_lock(&self, id: &Fingerprint) -> Option<Guard<'_>> {
+    pub(super) fn try_lock(self, id: &Fingerprint) -> Option<Guard<'a>> {
         let (_, slot) = self.find(id)?;
         slot.lock_unchanged(&Some(slot.glance()).filter(|seen| holds(seen, id))?)
     }
 
     /// Locks a key's slot. Needs the shard's lock.
     #[inline]
-    pub(super) fn lock(&self, id: &Fingerprint) -> Option<(usize, Guard<'_>)> {
+    pub(super) fn lock(self, id: &Fingerprint) -> Option<(usize, Guard<'a>)> {
         self.find(id).map(|(index, slot)| (index, slot.lock()))
     }
 
     /// The index of the `nth` bucket in an order that is scattered and reaches them all. Keys that were removed from
     /// one end to the other would leave the far end to overfill.
     #[inline]
-    pub(super) fn scattered(&self, nth: usize) -> usize {
+    pub(super) fn scattered(self, nth: usize) -> usize {
         const PRIME: u64 = 2_654_435_761;
-        (nth as u64 * PRIME % self.buckets as u64) as usize
+        (nth as u64 * PRIME % self.buckets() as u64) as usize
     }
 
     /// Adds a key that is not there. Needs the shard's lock, and a free slot.
     #[inline]
-    pub(super) fn insert(&self, word: u64, tag: u32, contents: Contents<Entry>) {
+    pub(super) fn insert(self, word: u64, tag: u32, contents: Contents<Entry>) {
         let mut index = self.home(word);
         loop {
             match self.bucket(index).free_slot() {
@@ -217,8 +232,8 @@ impl Table {
 
     /// Takes a key out of the bucket at `gap_at`. If that was full, a key that had to pass it moves in, or lookups
     /// would now stop short of that key. Needs the shard's lock.
-    pub(super) fn remove<'a>(&'a self, mut gap_at: usize, mut gap: Guard<'a>) {
-        let distance = |from: usize, to: usize| if to >= from { to - from } else { to + self.buckets - from };
+    pub(super) fn remove(self, mut gap_at: usize, mut gap: Guard<'a>) {
+        let distance = |from: usize, to: usize| if to >= from { to - from } else { to + self.buckets() - from };
         let (mut index, mut was_full) = (gap_at, self.bucket(gap_at).free_slot().is_none());
         gap.take();
         while was_full {
@@ -237,8 +252,8 @@ impl Table {
     }
 
     /// Moves every key to `other`. Needs the shard's lock.
-    pub(super) fn move_to(&self, other: &Self) {
-        for slot in self.only_page.iter().chain(self.pages.iter().flatten()).flat_map(Bucket::keys) {
+    pub(super) fn move_to(self, other: Table<'_>) {
+        for slot in (0..self.buckets()).flat_map(|index| self.bucket(index).keys()) {
             let (word, tag, contents) = slot.lock().take();
             other.insert(word, tag, contents);
         }

@@ -121,8 +121,8 @@ impl Inner {
 }
 
 impl<'a> Upkeep<'a> {
-    fn table(&self) -> Option<&'a Table> {
-        self.store.tables.load(self.number, self.pin)
+    fn table(&self) -> Option<Table<'a>> {
+        self.store.tables.load(self.number, self.pin).map(Table)
     }
 
     fn buckets(&self) -> usize {
@@ -144,9 +144,9 @@ impl<'a> Upkeep<'a> {
     }
 
     fn resize(&mut self, buckets: usize) {
-        let new = (buckets > 0).then(|| Table::new(buckets));
+        let new = (buckets > 0).then(|| Table::allocate(buckets));
         if let (Some(old), Some(new)) = (self.table(), &new) {
-            old.move_to(new);
+            old.move_to(Table::of(new));
         }
         let old_bytes = self.buckets() * Table::BUCKET_BYTES;
         self.store.budget.resize(old_bytes, buckets * Table::BUCKET_BYTES);
@@ -214,7 +214,7 @@ impl<'a> Upkeep<'a> {
         sample
     }
 
-    fn remove(&mut self, table: &'a Table, index: usize, mut slot: Guard<'a>) {
+    fn remove(&mut self, table: Table<'a>, index: usize, mut slot: Guard<'a>) {
         inspect(self.store, &mut slot, |entry| {
             self.store.budget.dropped(entry, self.now, &mut self.shard.rested_until)
         });
@@ -226,7 +226,7 @@ impl<'a> Upkeep<'a> {
 
 struct Eviction<'a, 'b> {
     upkeep: &'a mut Upkeep<'b>,
-    table: &'b Table,
+    table: Table<'b>,
     boxed_only: bool,
 }
 
