@@ -1,7 +1,13 @@
 //! The in-process stores under shuttle, which chooses the thread that runs at each atomic operation and lock.
 //!
 //! The stores' own source is compiled here, against shuttle's primitives.
-#![allow(dead_code, unreachable_pub, missing_debug_implementations, reason = "the included source serves a library")]
+#![allow(
+    dead_code,
+    unused_imports,
+    unreachable_pub,
+    missing_debug_implementations,
+    reason = "the included source serves a library"
+)]
 
 #[path = "../src"]
 mod source {
@@ -163,7 +169,9 @@ fn nothing_is_evicted_while_the_table_can_grow() {
 
 #[test]
 fn eviction_never_takes_a_key_that_has_just_been_exhausted() {
-    explore(1, 4096, |world| {
+    // A few buckets of shuttle's atomics, which are many times the size of real ones.
+    const CAP: usize = 5120;
+    explore(1, CAP, |world| {
         world.decide(&[1], "10/h", 1);
         // Heavier than key 1, until the store is full.
         (100..).find(|key| world.decide(&[*key], "10/h", 5).charged && world.store.stats().evictions > 0);
@@ -174,7 +182,7 @@ fn eviction_never_takes_a_key_that_has_just_been_exhausted() {
         ]);
         assert_eq!(newcomers, 3);
         assert!(exhausted == 0 || world.remaining(2, "10/h") == 0);
-        assert!(world.store.stats().bytes <= 4096);
+        assert!(world.store.stats().bytes <= CAP);
     });
 }
 

@@ -50,8 +50,11 @@ impl Checkpoint {
 
     /// Takes every rule, for requests that have this operation.
     pub(crate) fn tagging(gate: &Gate, operation: &str) -> Result<Self, PolicyError> {
-        gate.policy().check_tag(operation)?;
-        gate.account_for(operation)?;
+        let mut operations = gate.0.operations.lock();
+        let policy = gate.policy();
+        policy.check_operation(operation).and_then(|_| policy.check_tag(operation))?;
+        operations.accounted_for.insert(operation.to_owned());
+        operations.tagged.insert(operation.to_owned());
         Ok(Self { gate: gate.clone(), address_only: false, operation: Some(operation.into()) })
     }
 

@@ -9,6 +9,8 @@ use super::{Active, Gate};
 pub(super) struct Operations {
     /// Those that it has tagged a route with, or marked as unused.
     pub(super) accounted_for: BTreeSet<String>,
+    /// Those that it has tagged a route with.
+    pub(super) tagged: BTreeSet<String>,
     /// Whether it has taken the layer that promises to leave none of them unlimited.
     pub(super) must_be_bound: bool,
 }
@@ -45,8 +47,8 @@ impl Gate {
     ///
     /// # Errors
     ///
-    /// If the gate's layer is in use and the policy has operations that no route has, or if a limit that was set at
-    /// run time does not suit its rule any more. Nothing changes then.
+    /// If the gate's layer is in use and the policy has operations that no route has, if it needs routes for one that
+    /// is only tagged, or if a limit that was set at run time does not suit its rule any more. Nothing changes then.
     pub fn reload(&self, policy: Policy) -> Result<(), PolicyError> {
         let result = self.replace_policy(policy);
         self.report_reload(&result);
@@ -59,6 +61,7 @@ impl Gate {
         if operations.must_be_bound {
             operations.check(&policy)?;
         }
+        operations.tagged.iter().try_for_each(|name| policy.check_tag(name))?;
         self.0.overrides.read().check(&policy)?;
         let old = self.active();
         self.0.current.set(Active::new(&self.0.name, old.gate_id, self.0.sharded.as_ref(), policy));

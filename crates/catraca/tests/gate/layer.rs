@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
@@ -108,6 +109,23 @@ async fn an_inner_refusal_waits_for_an_edge_rule_that_the_request_exhausted() {
             let response = send(&app, "/a?x", Body::empty()).await;
             assert_eq!(response.headers().get("retry-after").map(|wait| wait.to_str().unwrap()), wait);
         }
+    }
+}
+
+#[tokio::test]
+async fn an_inner_refusal_waits_until_an_edge_rule_has_room_for_its_whole_cost() {
+    // Two requests, ten seconds apart, spend all 6. The first unit is back after 10 minutes under GCRA.
+    for (algorithm, wait) in [("gcra", "1790"), ("fixed-window", "3590"), ("sliding-log", "3600")] {
+        let rig = Rig::of(&format!(
+            "[[rule]]\nname = 'address'\nalgorithm = '{algorithm}'\nkey = ['ip']\nlimit = '6/h'\ncost = 3\n\
+             [[rule]]\nname = 'user'\nkey = ['attr:user']\nlimit = '1/min'\n"
+        ));
+        let app = echo().layer(rig.gate.layer().unwrap()).layer(from_fn(authenticate)).layer(rig.gate.edge_layer());
+        assert_eq!(visit(&app, &["/a?x"]).await, "200");
+        rig.at(Duration::from_secs(10));
+        assert_eq!(send(&app, "/a?x", Body::empty()).await.headers()["retry-after"], wait);
+        rig.at(Duration::from_secs(10 + wait.parse::<u64>().unwrap()));
+        assert_eq!(visit(&app, &["/a?x"]).await, "200");
     }
 }
 

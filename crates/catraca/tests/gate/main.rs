@@ -13,6 +13,7 @@ mod reload;
 mod reports;
 mod rules;
 mod settling;
+mod short_cuts;
 mod sockets;
 #[cfg(feature = "redis")]
 mod stored_keys;

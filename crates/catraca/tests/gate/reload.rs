@@ -64,6 +64,16 @@ async fn tags_survive_and_an_operation_that_no_route_has_is_turned_down() {
 }
 
 #[test]
+fn a_policy_that_needs_routes_for_a_tagged_operation_is_turned_down() {
+    let login = rule("login", "1/min") + "operations = ['login']\n";
+    let gate = Rig::of(&login).gate;
+    let _tag = gate.operation("login").unwrap();
+    let with_rest = login + &rule("rest", "9/min") + "except_routes_of = ['login']\n";
+    assert!(gate.reload(policy(&with_rest)).unwrap_err().to_string().contains("a tag is not enough"));
+    gate.reload(policy(&format!("{with_rest}[operations]\nlogin = ['/login']"))).unwrap();
+}
+
+#[test]
 fn a_gate_for_jobs_needs_no_routes() {
     let gate = Rig::of(&rule("r", "1/min")).gate;
     gate.reload(policy(&(rule("r", "1/min") + "operations = ['job']"))).unwrap();

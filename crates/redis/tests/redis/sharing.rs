@@ -5,8 +5,8 @@ use std::process::{Command, Stdio};
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Quota, SECOND, State};
-use catraca_store::{ManualClock, Store};
+use catraca_core::{Amendment, BookError, Booking, Charge, Mode, Quota, SECOND, State, Verdict};
+use catraca_store::{ManualClock, MemoryStore, Store, StoreConfig};
 use catraca_test_redis::Server;
 use tokio::task::JoinSet;
 
@@ -148,6 +148,40 @@ async fn a_batch_equals_its_requests_one_by_one() {
             assert_eq!(call.await.unwrap(), expected, "round {round}");
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server; run with `cargo test -- --ignored`"]
+async fn a_batch_of_requests_with_several_limits_equals_them_one_by_one() {
+    let (server, clock, mut rng) = (Server::start(), ManualClock::new(), fastrand::Rng::with_seed(1));
+    let store = patient(&server.url()).clock(&clock).build().unwrap();
+    let plain = MemoryStore::with_config(StoreConfig::new().clock(&clock));
+    let (keys, quotas) = (["a", "b", "c", "d"], of_each_algorithm("6/s"));
+    let mut by_outcome = [0; 2];
+    for round in 0..200 {
+        clock.advance(Duration::from_millis(rng.u64(..1200)));
+        let (mut calls, mut expected) = (Vec::new(), Vec::new());
+        for _ in 0..16 {
+            let mode = [Mode::AllOrNothing, Mode::InOrder][rng.usize(..2)];
+            let count = rng.usize(1..5);
+            let charges = Vec::from_iter((0..count).map(|_| charge(keys[rng.usize(..4)], quotas[rng.usize(..3)])));
+            let mut verdicts = vec![Verdict::default(); count];
+            plain.decide(&charges, mode, &mut verdicts).await.unwrap();
+            by_outcome[usize::from(verdicts.iter().all(|verdict| verdict.charged))] += usize::from(count > 1);
+            expected.push(verdicts);
+            let store = &store;
+            calls.push(Box::pin(async move { decide(store, &charges, mode).await }));
+        }
+        // As above, so that no call is answered from memory.
+        for charge in keys.iter().flat_map(|key| quotas.map(|quota| charge(key, quota))) {
+            store.amend(&charge, Amendment::Pause(0)).await.unwrap();
+        }
+        assert!(calls.iter_mut().all(|call| call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending()));
+        for (call, expected) in calls.into_iter().zip(expected) {
+            assert_eq!(call.await.unwrap(), expected, "round {round}");
+        }
+    }
+    assert!(by_outcome.iter().all(|&requests| requests > 200), "{by_outcome:?}");
 }
 
 #[tokio::test]
