@@ -80,6 +80,7 @@ impl Readings<'_> {
         own.next().is_some_and(|first| is_enough(first) || own.count() == usize::from(AS_SENT))
     }
 
+    #[inline]
     pub(crate) fn path(&self, hit: Hit) -> &[u8] {
         let path = self.get(hit.reading());
         if hit.0 & KEEPS_SUFFIX == 0 { &path[..path::without_suffix(path).unwrap_or(path.len())] } else { path }
@@ -134,13 +135,13 @@ impl Matcher {
         request: &'r impl RequestView,
         matches: &'a mut Matches<'r>,
     ) -> (&'a [Hit], &'a Readings<'r>) {
-        if self.trie.is_some() || request.operation().is_some() {
-            self.search(request.method(), request.path().as_bytes(), request.operation(), matches);
+        if self.trie.is_none() && request.operation().is_none() {
+            return (&self.everywhere, Readings::NONE);
         }
-        (if matches.hits.is_empty() { &self.everywhere } else { &matches.hits }, &matches.readings)
+        self.search(request.method(), request.path().as_bytes(), request.operation(), matches);
+        (&matches.hits, &matches.readings)
     }
 
-    /// Leaves no hits if only the rules for every route match.
     fn search<'r>(
         &self,
         method: &str,
@@ -149,6 +150,8 @@ impl Matcher {
         Matches { hits, readings }: &mut Matches<'r>,
     ) {
         readings.sent = path;
+        // These tend to come first in a file, so the hits tend to be in order as they are.
+        self.everywhere.iter().for_each(|&hit| hits.push(hit));
         if let Some(trie) = &self.trie {
             let method = Method::of_request(method);
             match path::Shape::of(path) {
@@ -160,10 +163,9 @@ impl Matcher {
         if let Some(tagged) = operation.and_then(|operation| self.by_operation.get(operation)) {
             tagged.iter().for_each(|&hit| hits.push(hit));
         }
-        if hits.is_empty() {
+        if hits.is_sorted_by(|first, next| first.rule() < next.rule()) {
             return;
         }
-        self.everywhere.iter().for_each(|&hit| hits.push(hit));
         hits.sort_unstable();
         hits.dedup_by(|later, first| {
             later.rule() == first.rule() && (later.reading() == first.reading() || later.route() == NO_ROUTE as usize)

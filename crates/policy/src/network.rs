@@ -64,6 +64,11 @@ impl<T: Copy + Ord> Ranges<T> {
 
     #[inline(always)]
     fn contains(&self, address: T) -> bool {
+        // Most sets are a few neighbours, which most addresses are far from.
+        let (Some(&(lowest, _)), Some(&(_, highest))) = (self.0.first(), self.0.last()) else { return false };
+        if !(lowest..=highest).contains(&address) {
+            return false;
+        }
         let candidate = self.0.partition_point(|&(_, last)| last < address);
         self.0.get(candidate).is_some_and(|&(first, _)| first <= address)
     }

@@ -79,8 +79,13 @@ pub(crate) fn without_suffix(path: &[u8]) -> Option<usize> {
 }
 
 /// The segment at `index`, if there is nothing in it to decode.
+#[inline]
 pub(crate) fn unescaped_segment(path: &[u8], index: usize) -> Option<&[u8]> {
-    Segments::of(path).nth(index).filter(|segment| !has_any(segment, |byte| byte == b'%'))
+    let mut segments = Segments::of(path);
+    for _ in 0..index {
+        segments.next();
+    }
+    segments.next().filter(|segment| !has_any(segment, |byte| byte == b'%'))
 }
 
 /// The decoded segment at `index`, or with `rest` all from there on.

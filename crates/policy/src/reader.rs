@@ -38,10 +38,12 @@ impl<'r, R: RequestView> Reader<'r, R> {
     pub(crate) fn verbatim(&self, field: &Field, site: Site<'_>) -> Option<&'r [u8]> {
         let raw = match (&field.from[..], &field.unless[..]) {
             ([Source::Attr(name)], []) => self.request.attr(name)?.as_bytes(),
-            ([Source::Path(name)], []) => match site.route?.capture(name)? {
-                (index, false) => path::unescaped_segment(self.readings.path(site.hit), index)?,
-                (_, true) => return None,
-            },
+            ([Source::Path(name)], []) => {
+                let route = site.route?;
+                let (index, false) = route.capture(name)? else { return None };
+                let (skipped, rest) = route.skip_stem(self.readings.path(site.hit));
+                path::unescaped_segment(rest, index - skipped)?
+            }
             _ => return None,
         };
         field.normalizer.keeps(raw).then_some(raw)

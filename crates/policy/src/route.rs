@@ -24,6 +24,8 @@ pub(crate) struct Route {
     /// The path as written, under its prefix.
     written: String,
     has_captures: bool,
+    /// The segments and the bytes of `written` before its first capture.
+    stem: (usize, usize),
 }
 
 impl Route {
@@ -48,7 +50,10 @@ impl Route {
         if segments.iter().rev().skip(1).any(|segment| matches!(segment, Segment::Rest(_))) {
             return Err(format!("in {}, {{*name}} takes the rest of the path, so put it last", quoted(text)));
         }
-        let route = Self { method, segments, has_captures: written.contains('{'), written };
+        let stem = written
+            .find('{')
+            .map(|bytes| (segments.iter().take_while(|segment| segment.name().is_none()).count(), bytes));
+        let route = Self { method, segments, has_captures: stem.is_some(), stem: stem.unwrap_or_default(), written };
         let mut captures = route.segments.iter().enumerate().filter_map(|(at, segment)| Some((at, segment.name()?)));
         match captures.find(|&(at, name)| route.capture(name).is_some_and(|(first, _)| first != at)) {
             Some((_, name)) => Err(format!("{} captures {} twice; rename one", quoted(text), quoted(name))),
@@ -57,14 +62,28 @@ impl Route {
     }
 
     /// The index of the segment captured as `name`, and whether it takes the rest.
+    #[inline]
     pub(crate) fn capture(&self, name: &str) -> Option<(usize, bool)> {
         let index = self.segments.iter().position(|segment| segment.name() == Some(name))?;
         Some((index, matches!(self.segments[index], Segment::Rest(_))))
     }
 
+    /// How many segments were skipped, and the rest of `path`. Those before the first capture are, if it spells them as
+    /// the route does.
+    #[inline(always)]
+    pub(crate) fn skip_stem<'p>(&self, path: &'p [u8]) -> (usize, &'p [u8]) {
+        let (segments, bytes) = self.stem;
+        path.strip_prefix(&self.written.as_bytes()[..bytes]).map_or((0, path), |rest| (segments, rest))
+    }
+
     /// Matches the path as sent. An exemption must not be wider than the handler that it was meant for.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn matches_exactly(&self, method: &str, path: &str) -> bool {
+        (self.has_captures || self.written.len() == path.len()) && self.compare(method, path)
+    }
+
+    #[inline(never)]
+    fn compare(&self, method: &str, path: &str) -> bool {
         (if self.has_captures { self.fills_captures(path) } else { self.written == path })
             && self.method.includes(Method::of_request(method))
     }
