@@ -120,12 +120,14 @@ impl<U: Usage> State<U> {
     }
 
     /// The largest cost that would pass at `now`.
+    #[inline]
     pub fn remaining(&self, quota: &Quota, now: u64) -> u64 {
         if self.closed_until(true) > now { 0 } else { self.usage.remaining(quota, now) }
     }
 
     /// How much of the burst is used, in parts of 2^32. `None` for a key that a store must not evict: one that is
     /// exhausted, banned, paused or booked.
+    #[inline]
     pub fn used_share(&self, quota: &Quota, now: u64) -> Option<u32> {
         if self.rests_at(quota) <= now {
             return Some(0);

@@ -42,6 +42,7 @@ impl Entry {
     }
 
     /// See [`State::used_share`].
+    #[inline]
     pub(crate) fn used_share(&self, now: u64) -> Option<u32> {
         self.state.used_share(&self.quota, now)
     }

@@ -101,6 +101,21 @@ impl MemoryStore {
 }
 
 impl Inner {
+    /// A short cut for one known key, under the quota that it has. `None`, with nothing changed, for anything else.
+    fn decide_known(&self, charge: &Charge<'_>, mode: Mode) -> Option<Verdict> {
+        let now = Some(self.clock.now()).filter(|&now| !self.sweeper.is_due(now))?;
+        let _stripe = self.stripes[usize::from(self.fingerprinter.of(charge).shard)].lock();
+        let mut stored = self.entries.get_mut(charge as &dyn Identified)?;
+        let entry = &mut stored.entry;
+        if entry.quota != charge.quota || !self.budget.has_room(entry.most_growth(charge, now)) {
+            return None;
+        }
+        let before = entry.state.heap_bytes();
+        let verdict = entry.state.decide(charge, mode, now);
+        self.budget.resize(before, entry.state.heap_bytes());
+        Some(verdict)
+    }
+
     fn transact(&self, charges: &[Charge<'_>], mut step: Step<'_>) {
         let now = self.clock.now();
         if self.sweeper.is_due(now) {
@@ -208,7 +223,10 @@ impl fmt::Debug for MemoryStore {
 
 impl LocalStore for MemoryStore {
     fn decide_now(&self, charges: &[Charge<'_>], mode: Mode, verdicts: &mut [Verdict]) {
-        self.0.transact(charges, Step::Decide(mode, verdicts));
+        match charges {
+            [charge] if let Some(verdict) = self.0.decide_known(charge, mode) => verdicts[0] = verdict,
+            _ => self.0.transact(charges, Step::Decide(mode, verdicts)),
+        }
     }
 
     fn amend_now(&self, charge: &Charge<'_>, amendment: Amendment) -> Result<(), Unavailable> {

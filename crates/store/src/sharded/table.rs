@@ -166,16 +166,13 @@ impl<'a> Table<'a> {
     #[inline(never)]
     fn bucket_beyond(self, word: u64) -> Option<&'a Bucket> {
         let mut index = self.home(word);
-        loop {
+        while self.bucket(index).free_slot().is_none() {
             index = self.after(index);
-            let bucket = self.bucket(index);
-            if bucket.find(word).is_some() {
-                return Some(bucket);
-            }
-            if bucket.free_slot().is_some() {
-                return None;
+            if self.bucket(index).find(word).is_some() {
+                return Some(self.bucket(index));
             }
         }
+        None
     }
 
     /// A key's slot, and the index of its bucket.
@@ -216,6 +213,15 @@ impl<'a> Table<'a> {
     pub(super) fn scattered(self, nth: usize) -> usize {
         const PRIME: u64 = 2_654_435_761;
         (nth as u64 * PRIME % self.buckets() as u64) as usize
+    }
+
+    /// Every key, bucket by bucket in that order from the `first`.
+    pub(super) fn scattered_keys(self, first: usize) -> impl Iterator<Item = &'a Slot<Entry>> {
+        const AHEAD: usize = 4;
+        (first..first + self.buckets()).flat_map(move |nth| {
+            self.bucket(self.scattered(nth + AHEAD)).prefetch(0);
+            self.bucket(self.scattered(nth)).keys()
+        })
     }
 
     /// Adds a key that is not there. Needs the shard's lock, and a free slot.

@@ -252,8 +252,14 @@ impl Evictable for Eviction<'_, '_> {
         // Among equals the first found go, so each scan starts somewhere else.
         let first = self.upkeep.shard.scanned;
         self.upkeep.shard.scanned = (first + table.buckets() / 12 + 1) % table.buckets();
-        for slot in (first..first + table.buckets()).flat_map(|nth| table.bucket(table.scattered(nth)).keys()) {
-            if let Some(share) = self.share_in(&mut slot.lock()) {
+        for slot in table.scattered_keys(first) {
+            // A lock would keep the CPU from fetching the next slots meanwhile.
+            let share = match slot.read().and_then(|seen| self.upkeep.store.quotas.unpack(&seen)) {
+                Some(_) if self.boxed_only => None,
+                Some(entry) => entry.used_share(self.upkeep.now),
+                None => self.share_in(&mut slot.lock()),
+            };
+            if let Some(share) = share {
                 found(share, Fingerprint { shard, tag: slot.tag(), word: slot.word() });
             }
         }
