@@ -31,6 +31,13 @@ pub(super) fn rows() -> Vec<Row> {
         row("redis-16", "Redis, GCRA, 16 callers", SCRIPT, 2.0, on_each(&|threads| allowed(gcra, 16, 1, threads))),
         row("redis-alone", "Redis, GCRA, one caller", SCRIPT, 0.9, on_each(&|threads| allowed(gcra, 1, 1, threads))),
         row("redis-log", "Redis, sliding log, 256 callers", SORTED_SET, 3.0, logs.collect()),
+        row(
+            "redis-two",
+            "Redis, two GCRA limits a request, 256 callers",
+            "a script call per limit",
+            0.0,
+            on_each(&|threads| two_limits(gcra, threads)),
+        ),
         row("redis-memory", "Redis memory, full logs of 100 and 500", SORTED_SET, 4.0, vec![memory(100), memory(500)]),
         row(
             "redis-flood",
@@ -56,6 +63,16 @@ fn allowed(quota: Quota, callers: u64, hits: u64, threads: Threads) -> Cell {
         rig.fill(ours.clone(), &keys, hits);
         rig.fill(theirs.clone(), &keys, hits);
         vec![side(&rig, ours, &keys, callers, true), side(&rig, theirs, &keys, callers, true)]
+    })
+}
+
+fn two_limits(quota: Quota, threads: Threads) -> Cell {
+    Cell::timed(format!("{KEYS} keys, threads: {threads:?}"), move || {
+        let (rig, keys) = (Rig::start(threads), String::many(KEYS));
+        let (ours, theirs) = (Twice(rig.ours(quota)), Twice(rig.script(quota)));
+        let mut sides = vec![side(&rig, ours, &keys, 256, true), side(&rig, theirs, &keys, 256, true)];
+        sides.iter_mut().for_each(|side| _ = side(5 * KEYS as u64));
+        sides
     })
 }
 
@@ -166,6 +183,24 @@ impl Contender for Limiter<Shared> {
         let decision = self.check(key).await;
         assert!(!decision.is_degraded(), "Redis decides");
         decision.is_allowed()
+    }
+}
+
+/// Holds a request to one limit by its key and another by half of it.
+#[derive(Clone)]
+struct Twice<C>(C);
+
+impl Contender for Twice<Limiter<Shared>> {
+    async fn allows(&mut self, key: &str) -> bool {
+        let decisions = self.0.check_all(&[key, &key[..16]].map(|key| (key, self.0.quota())), 1).await;
+        assert!(!decisions.is_degraded(), "Redis decides");
+        decisions.is_allowed()
+    }
+}
+
+impl Contender for Twice<PerDecision> {
+    async fn allows(&mut self, key: &str) -> bool {
+        self.0.allows(key).await && self.0.allows(&key[..16]).await
     }
 }
 
