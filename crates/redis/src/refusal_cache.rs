@@ -4,7 +4,7 @@
 //! over. An entry lasts while none of its figures changes except by counting down, and a second at most.
 
 use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::atomic::{AtomicU32, Ordering::AcqRel, Ordering::Acquire};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::AcqRel, Ordering::Acquire, Ordering::Relaxed};
 
 use ahash::RandomState;
 use catraca_core::{Charge, Mode, NEVER, Outcome, SECOND, Verdict};
@@ -20,6 +20,8 @@ pub(crate) struct RefusalCache {
     hashers: [RandomState; 2],
     /// A request has one place, and takes it from whoever was there.
     slots: Box<[Mutex<Option<Box<Entry>>>]>,
+    /// The latest end of any entry. While nothing is refused, it spares each request a lock on a cold cache line.
+    ends_at: AtomicU64,
     /// Counts this process's writes to the counters that hash to each stripe.
     writes: Box<[AtomicU32]>,
 }
@@ -51,6 +53,7 @@ impl RefusalCache {
                 RandomState::with_seeds(a, b, c, d)
             }),
             slots: (0..SLOTS).map(|_| Mutex::default()).collect(),
+            ends_at: AtomicU64::new(0),
             writes: (0..STRIPES).map(|_| AtomicU32::default()).collect(),
         }
     }
@@ -81,6 +84,9 @@ impl RefusalCache {
 impl Visit<'_> {
     /// Writes the verdicts, if the same request was refused and that still holds at `now`.
     pub(crate) fn recall(&mut self, now: u64, verdicts: &mut [Verdict]) -> bool {
+        if now >= self.cache.ends_at.load(Relaxed) {
+            return false;
+        }
         let slot = self.slot().lock();
         let Some(entry) = slot.as_deref().filter(|entry| {
             (entry.fingerprint, entry.writes) == (self.fingerprint, self.writes)
@@ -109,6 +115,7 @@ impl Visit<'_> {
             let changes = verdicts.iter().flat_map(|verdict| [verdict.wait, verdict.reset]).filter(|span| *span > 0);
             let ends_at = asked_at + changes.fold(next_opening.min(SECOND), u64::min);
             let (fingerprint, writes) = (self.fingerprint, self.writes);
+            self.cache.ends_at.fetch_max(ends_at, Relaxed);
             *self.slot().lock() =
                 Some(Box::new(Entry { fingerprint, writes, answered_at, ends_at, verdicts: verdicts.into() }));
         }
