@@ -66,7 +66,8 @@ impl<T: Copy + Ord> Ranges<T> {
     fn contains(&self, address: T) -> bool {
         // Most sets are a few neighbours, which most addresses are far from.
         let (Some(&(lowest, _)), Some(&(_, highest))) = (self.0.first(), self.0.last()) else { return false };
-        if !(lowest..=highest).contains(&address) {
+        // Which side it lies on is anybody's guess, so there is no branch on that.
+        if address.max(lowest).min(highest) != address {
             return false;
         }
         let candidate = self.0.partition_point(|&(_, last)| last < address);
