@@ -78,11 +78,10 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     /// A request for `target`: a path, with or without a query.
-    #[inline]
+    #[inline(always)]
     pub fn new(method: &'a str, target: &'a str) -> Self {
-        let bytes = target.as_bytes();
-        let mark = if crate::path::has_any(bytes, |byte| byte == b'?') { memchr::memchr(b'?', bytes) } else { None };
-        let (path, query) = mark.map_or((target, ""), |mark| (&target[..mark], &target[mark + 1..]));
+        let has_query = crate::path::has_any(target.as_bytes(), |byte| byte == b'?');
+        let (path, query) = if has_query { split_query(target) } else { (target, "") };
         let (headers, attrs) = (SmallVec::new(), SmallVec::new());
         Self { method, path, query, peer: None, headers, attrs, body: &[], operation: None, cost: 1 }
     }
@@ -93,46 +92,50 @@ impl<'a> Request<'a> {
     }
 
     /// Sets the other end of the connection.
-    #[inline]
+    #[inline(always)]
     pub fn with_peer(mut self, peer: impl Into<Peer>) -> Self {
         self.peer = Some(peer.into());
         self
     }
 
     /// Adds a header line.
-    #[inline]
+    #[inline(always)]
     pub fn with_header(mut self, name: &'a str, value: &'a str) -> Self {
         self.headers.push((name, value));
         self
     }
 
     /// Sets a value that the application vouches for.
-    #[inline]
+    #[inline(always)]
     pub fn with_attr(mut self, name: &'a str, value: &'a str) -> Self {
         self.attrs.push((name, value));
         self
     }
 
     /// Sets the body.
-    #[inline]
+    #[inline(always)]
     pub fn with_body(mut self, body: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
         self.body = body.as_ref();
         self
     }
 
     /// Tags the request with an operation.
-    #[inline]
+    #[inline(always)]
     pub fn with_operation(mut self, operation: &'a str) -> Self {
         self.operation = Some(operation);
         self
     }
 
     /// Sets the cost, for rules that name none of their own.
-    #[inline]
+    #[inline(always)]
     pub fn with_cost(mut self, cost: u64) -> Self {
         self.cost = cost;
         self
     }
+}
+
+fn split_query(target: &str) -> (&str, &str) {
+    memchr::memchr(b'?', target.as_bytes()).map_or((target, ""), |mark| (&target[..mark], &target[mark + 1..]))
 }
 
 impl RequestView for Request<'_> {
