@@ -113,7 +113,8 @@ impl LocalStore for ShardedStore {
                     .decide_one(&self.lane(charge.name, &charge.quota), charge, mode)
                     .verdict(&charge.quota, charge.cost)
             }
-            _ if mode != Mode::Peek && self.0.charge_all(charges, verdicts) => {}
+            [first, second] if mode != Mode::Peek && self.0.charge_both(first, second, verdicts).is_some() => {}
+            [_, _, _, ..] if mode != Mode::Peek && self.0.charge_all(charges, verdicts).is_some() => {}
             _ => self.0.transact(charges, Step::Decide(mode, verdicts)),
         }
     }

@@ -10,66 +10,61 @@ use crate::raw::Pin;
 use crate::{Answer, fingerprint::Fingerprint};
 
 /// A counter whose bucket is on its way into the cache.
-type Fetched<'a> = Option<(Fingerprint, Table<'a>, &'a Bucket)>;
+type Fetched<'a> = (Fingerprint, Table<'a>, &'a Bucket);
 
 /// A locked slot that has room, with the head and the amount to write unless it has a box.
-type Claimed<'a> = Option<(Guard<'a>, Option<(Head, u64)>)>;
+type Claimed<'a> = (Guard<'a>, Option<(Head, u64)>);
 
 impl Inner {
-    /// Charges all of them, or none and returns false: then a transaction must decide. Whatever the mode of
+    /// Charges all of them, or none and returns `None`: then a transaction must decide. Whatever the mode of
     /// charging, and shadow or not, charges that all fit are all spent.
-    pub(super) fn charge_all(&self, charges: &[Charge<'_>], verdicts: &mut [Verdict]) -> bool {
+    #[inline(never)]
+    pub(super) fn charge_all(&self, charges: &[Charge<'_>], verdicts: &mut [Verdict]) -> Option<()> {
         let pin = Pin::new();
-        // With a length that the compiler knows, the lists cost next to nothing.
-        match charges.len() {
-            2 => self.charge_with(&mut [None; 2], &mut [None, None], charges, verdicts, &pin),
-            3 => self.charge_with(&mut [None; 3], &mut [None, None, None], charges, verdicts, &pin),
-            count => {
-                let mut claimed: SmallVec<[_; 8]> = (0..count).map(|_| None).collect();
-                self.charge_with(&mut SmallVec::<[_; 8]>::from_elem(None, count), &mut claimed, charges, verdicts, &pin)
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn charge_with<'a>(
-        &'a self,
-        fetched: &mut [Fetched<'a>],
-        claimed: &mut [Claimed<'a>],
-        charges: &[Charge<'_>],
-        verdicts: &mut [Verdict],
-        pin: &'a Pin,
-    ) -> bool {
-        for (fetched, charge) in fetched.iter_mut().zip(charges) {
-            let id = self.fingerprinter.of(charge);
-            let Some(table) = self.table(&id, pin) else { return false };
-            *fetched = Some((id, table, table.fetch(&id)));
+        let (mut fetched, mut claimed) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 8]>::new());
+        for charge in charges {
+            fetched.push(self.fetch(charge, &pin)?);
         }
         let (now, mut growth) = (self.now_after_sweeping(), 0);
-        for ((claimed, fetched), charge) in claimed.iter_mut().zip(fetched).zip(charges) {
-            *claimed = self.claim(*fetched, charge, now, &mut growth);
-            if claimed.is_none() {
-                return false;
-            }
+        for (fetched, charge) in fetched.iter().zip(charges) {
+            claimed.push(self.claim(*fetched, charge, now, &mut growth)?);
         }
-        if !self.budget.has_room(growth) {
-            return false;
-        }
+        self.budget.has_room(growth).then_some(())?;
         for ((claimed, charge), verdict) in claimed.iter_mut().zip(charges).zip(verdicts) {
-            *verdict = match claimed.as_mut().expect("each has been claimed") {
-                (slot, Some((head, amount))) => {
-                    slot.overwrite(head.0, *amount);
-                    Answer::spent(*head, *amount, now).verdict(&charge.quota, charge.cost)
-                }
-                (slot, None) => self.decide_in_box(slot, charge, Mode::AllOrNothing, now),
-            };
+            *verdict = self.spend(claimed, charge, now);
         }
-        true
+        Some(())
+    }
+
+    /// The same for the most common number, in a quarter less time for having no lists.
+    #[inline(never)]
+    pub(super) fn charge_both(&self, first: &Charge<'_>, second: &Charge<'_>, verdicts: &mut [Verdict]) -> Option<()> {
+        let pin = Pin::new();
+        let fetched = (self.fetch(first, &pin)?, self.fetch(second, &pin)?);
+        let (now, mut growth) = (self.now_after_sweeping(), 0);
+        let mut claimed =
+            (self.claim(fetched.0, first, now, &mut growth)?, self.claim(fetched.1, second, now, &mut growth)?);
+        self.budget.has_room(growth).then_some(())?;
+        verdicts[0] = self.spend(&mut claimed.0, first, now);
+        verdicts[1] = self.spend(&mut claimed.1, second, now);
+        Some(())
     }
 
     #[inline(always)]
-    fn claim<'a>(&self, fetched: Fetched<'a>, charge: &Charge<'_>, now: u64, growth: &mut usize) -> Claimed<'a> {
-        let (id, table, home) = fetched?;
+    fn fetch<'a>(&'a self, charge: &Charge<'_>, pin: &'a Pin) -> Option<Fetched<'a>> {
+        let id = self.fingerprinter.of(charge);
+        let table = self.table(&id, pin)?;
+        Some((id, table, table.fetch(&id)))
+    }
+
+    #[inline(always)]
+    fn claim<'a>(
+        &self,
+        (id, table, home): Fetched<'a>,
+        charge: &Charge<'_>,
+        now: u64,
+        growth: &mut usize,
+    ) -> Option<Claimed<'a>> {
         let (slot, seen) = table.glance(home, &id)?;
         // A counter that is named twice fails here, being locked already.
         let mut slot = slot.lock_unchanged(&seen)?;
@@ -82,6 +77,13 @@ impl Inner {
             Metered::Fits(head, amount) => Some((slot, Some((head, amount)))),
             Metered::Exceeds => None,
         }
+    }
+
+    #[inline(always)]
+    fn spend(&self, (slot, usage): &mut Claimed<'_>, charge: &Charge<'_>, now: u64) -> Verdict {
+        let Some((head, amount)) = *usage else { return self.decide_in_box(slot, charge, Mode::AllOrNothing, now) };
+        slot.overwrite(head.0, amount);
+        Answer::spent(head, amount, now).verdict(&charge.quota, charge.cost)
     }
 }
 
