@@ -22,8 +22,8 @@ static SPARE: Mutex<Vec<&'static Reader>> = Mutex::new(Vec::new());
 thread_local! {
     static OWN: Cell<Option<&'static Reader>> = const { Cell::new(None) };
     /// The same, if this thread needs no fence of its own.
- static UNFENCED: Cell<Option<&'static Reader>> = const { Cell::new(None) };
- static LEASE: Lease = const { Lease };
+    static UNFENCED: Cell<Option<&'static Reader>> = const { Cell::new(None) };
+    static LEASE: Lease = const { Lease };
 }
 
 /// Passes a thread's reader on when the thread ends.

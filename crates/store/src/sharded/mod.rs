@@ -5,7 +5,6 @@
 //! its slots, and everybody else who holds a slot waits for nothing, so there is no cycle.
 
 mod packing;
-
 mod several;
 mod single;
 mod table;
@@ -113,8 +112,7 @@ impl LocalStore for ShardedStore {
                     .decide_one(&self.lane(charge.name, &charge.quota), charge, mode)
                     .verdict(&charge.quota, charge.cost)
             }
-            [first, second] if mode != Mode::Peek && self.0.charge_both(first, second, verdicts).is_some() => {}
-            [_, _, _, ..] if mode != Mode::Peek && self.0.charge_all(charges, verdicts).is_some() => {}
+            [_, _, ..] if mode != Mode::Peek && self.0.charge_several(charges, verdicts).is_some() => {}
             _ => self.0.transact(charges, Step::Decide(mode, verdicts)),
         }
     }

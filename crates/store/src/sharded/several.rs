@@ -18,14 +18,24 @@ type Claimed<'a> = (Guard<'a>, Option<(Head, u64)>);
 impl Inner {
     /// Charges all of them, or none and returns `None`: then a transaction must decide. Whatever the mode of
     /// charging, and shadow or not, charges that all fit are all spent.
+    #[inline(always)]
+    pub(super) fn charge_several(&self, charges: &[Charge<'_>], verdicts: &mut [Verdict]) -> Option<()> {
+        let now = match charges {
+            [first, second] => self.charge_both(first, second, verdicts),
+            _ => self.charge_all(charges, verdicts),
+        };
+        now.map(|now| self.sweep_if_due(now))
+    }
+
+    /// Gives the time of the charges.
     #[inline(never)]
-    pub(super) fn charge_all(&self, charges: &[Charge<'_>], verdicts: &mut [Verdict]) -> Option<()> {
+    fn charge_all(&self, charges: &[Charge<'_>], verdicts: &mut [Verdict]) -> Option<u64> {
         let pin = Pin::new();
         let (mut fetched, mut claimed) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 8]>::new());
         for charge in charges {
             fetched.push(self.fetch(charge, &pin)?);
         }
-        let (now, mut growth) = (self.now_after_sweeping(), 0);
+        let (now, mut growth) = (self.clock.now(), 0);
         for (fetched, charge) in fetched.iter().zip(charges) {
             claimed.push(self.claim(*fetched, charge, now, &mut growth)?);
         }
@@ -33,21 +43,21 @@ impl Inner {
         for ((claimed, charge), verdict) in claimed.iter_mut().zip(charges).zip(verdicts) {
             *verdict = self.spend(claimed, charge, now);
         }
-        Some(())
+        Some(now)
     }
 
     /// The same for the most common number, in a quarter less time for having no lists.
     #[inline(never)]
-    pub(super) fn charge_both(&self, first: &Charge<'_>, second: &Charge<'_>, verdicts: &mut [Verdict]) -> Option<()> {
+    fn charge_both(&self, first: &Charge<'_>, second: &Charge<'_>, verdicts: &mut [Verdict]) -> Option<u64> {
         let pin = Pin::new();
         let fetched = (self.fetch(first, &pin)?, self.fetch(second, &pin)?);
-        let (now, mut growth) = (self.now_after_sweeping(), 0);
+        let (now, mut growth) = (self.clock.now(), 0);
         let mut claimed =
             (self.claim(fetched.0, first, now, &mut growth)?, self.claim(fetched.1, second, now, &mut growth)?);
         self.budget.has_room(growth).then_some(())?;
         verdicts[0] = self.spend(&mut claimed.0, first, now);
         verdicts[1] = self.spend(&mut claimed.1, second, now);
-        Some(())
+        Some(now)
     }
 
     #[inline(always)]

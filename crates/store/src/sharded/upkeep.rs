@@ -71,10 +71,16 @@ impl Inner {
     #[inline]
     pub(super) fn now_after_sweeping(&self) -> u64 {
         let now = self.clock.now();
+        self.sweep_if_due(now);
+        now
+    }
+
+    /// The caller holds no pin.
+    #[inline(always)]
+    pub(super) fn sweep_if_due(&self, now: u64) {
         if self.sweeper.is_due(now) {
             self.sweep(now);
         }
-        now
     }
 
     #[cold]

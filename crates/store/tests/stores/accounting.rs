@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
-use catraca_core::{Amendment, Charge, Key, Quota, SECOND};
+use catraca_core::{Amendment, Charge, Key, Mode, Quota, SECOND, Verdict};
 use catraca_store::{LocalStore, ManualClock, StoreConfig};
 
 use crate::{ALGORITHMS, NAME, check, on_both_stores};
 
-on_both_stores!(it_counts_what_it_holds_and_gives_it_back, a_store_that_is_dropped_leaves_nothing);
+on_both_stores!(
+    it_counts_what_it_holds_and_gives_it_back,
+    a_flood_is_given_back_under_requests_of_any_number_of_limits,
+    a_store_that_is_dropped_leaves_nothing
+);
 
 /// The bytes that `work` leaves allocated on this thread.
 fn held_by(work: impl FnOnce()) -> i64 {
@@ -40,6 +44,29 @@ fn it_counts_what_it_holds_and_gives_it_back<S: LocalStore>(make: fn(StoreConfig
         call_until(Duration::from_micros(100), &|held, counted| (held * 9 / 10..held * 5 / 3).contains(&counted));
         call_until(Duration::from_secs(1), &|held, counted| held < 4096 && counted < 4096);
         assert_eq!((store.stats().keys, store.stats().evictions), (0, 0));
+    }
+}
+
+fn a_flood_is_given_back_under_requests_of_any_number_of_limits<S: LocalStore>(make: fn(StoreConfig) -> S) {
+    let (brief, lasting) = (Quota::gcra("1/s").unwrap(), Quota::gcra("1000000/day").unwrap());
+    for limits in 1..=3 {
+        let clock = ManualClock::new();
+        let store = make(StoreConfig::new().clock(&clock).memory_cap(16 << 20));
+        let charges = ["a", "b", "c"].map(|key| Charge::new(&NAME, key.into(), lasting, 50));
+        let request = || {
+            let mut verdicts = [Verdict::default(); 3];
+            store.decide_now(&charges[..limits], Mode::AllOrNothing, &mut verdicts[..limits]);
+            assert!(verdicts[0].charged);
+        };
+        request();
+        let mut held = held_by(|| (0..10_000).for_each(|key| assert!(check(&store, key, brief, 1).charged)));
+        let is_given_back = (0..5000).any(|_| {
+            std::thread::yield_now();
+            clock.advance(Duration::from_secs(1));
+            held += held_by(request);
+            held < 16_384
+        });
+        assert!(is_given_back, "{limits} limits: it holds {held} bytes");
     }
 }
 
