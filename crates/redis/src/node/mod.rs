@@ -3,6 +3,7 @@
 mod dial;
 mod queue;
 mod session;
+mod vigil;
 mod worker;
 
 use std::sync::Arc;

@@ -13,6 +13,7 @@ use tokio::task::unconstrained;
 use tokio::time::Instant;
 
 use super::queue::{Closed, Job, Queue};
+use super::vigil::Vigil;
 use super::{Failure, Target};
 use crate::cluster::Layout;
 use crate::connection::{Connection, Fault, Settings};
@@ -36,6 +37,7 @@ pub(super) struct Session<'a> {
     /// The server should get no more requests, though it may still answer those that it has.
     is_retired: bool,
     late: Unavailable,
+    vigil: Vigil,
 }
 
 /// Requests that were written together: one script call, or on a cluster one each, since a call has one slot.
@@ -68,8 +70,8 @@ impl Flight {
 impl<'a> Session<'a> {
     pub(super) fn new(settings: &'a Settings, target: &'a Target, connection: Connection) -> Self {
         let late = Fault::new(&connection.host, format_args!("no reply within {:?}", settings.deadline)).error;
-        let (flights, heard_at) = (VecDeque::new(), Instant::now());
-        Self { settings, target, connection, flights, heard_at, script_is_cached: true, is_retired: false, late }
+        let (flights, heard_at, vigil) = (VecDeque::new(), Instant::now(), Vigil::default());
+        Self { settings, target, connection, flights, heard_at, script_is_cached: true, is_retired: false, late, vigil }
     }
 
     /// Serves until the connection is no use, and gives the fault if that should open the circuit breaker.
@@ -123,6 +125,8 @@ impl<'a> Session<'a> {
         let more_landed = self.flights.front_mut().is_some_and(Flight::has_landed);
         if alarm_rang || more_landed || self.should_send(queue.waiting.len()) {
             context.waker().wake_by_ref();
+        } else {
+            self.vigil.keep(self.flights.iter().map(|flight| flight.jobs.len()).sum(), context);
         }
         Poll::Pending
     }
@@ -182,6 +186,7 @@ impl<'a> Session<'a> {
 
     fn land(&mut self, mut jobs: Vec<Job>, replies: RedisResult<Vec<Value>>, queue: &mut Queue) {
         self.heard_at = Instant::now();
+        self.vigil.end();
         let mut replies = match replies {
             Ok(replies) => replies.into_iter(),
             Err(error) => {
