@@ -2,25 +2,28 @@
 //!
 //! When replies follow each other closely, putting the thread to sleep and waking it again costs both sides as much as
 //! the script does. So the task keeps yielding for a moment instead, which lets every other task run first. Where that
-//! brings no reply, as from a distant or busy Redis, it is only tried now and then.
+//! brings no reply, as from a Redis that is distant, busy or on the same core, it is only tried now and then.
 
 use std::pin::pin;
 use std::task::Context;
 use std::time::{Duration, Instant};
 
-/// The longest that the thread stays awake for one reply: about the delay of two wake-ups in a virtual machine.
-const SPAN: Duration = Duration::from_micros(50);
 /// Fewer requests in flight are not worth the CPU.
 const MIN_REQUESTS: usize = 4;
-/// Of every 256 replies in a row that no vigil sees, how many get one all the same.
-const TRIES: u8 = 4;
+/// How long the thread stays awake for one reply: so much for each request in flight, up to `MAX_REQUESTS`.
+const SPAN_PER_REQUEST: Duration = Duration::from_micros(6);
+const MAX_REQUESTS: usize = 16;
+/// The replies that it takes to pay off a vigil that ended without one.
+const MISS: u32 = 48;
+/// With more debt than this the thread sleeps.
+const MAX_DEBT: u32 = 7 * MISS;
 
 #[derive(Default)]
 pub(super) struct Vigil {
     /// In real time, since tokio's may be paused. `None` until the task starts to wait for the next reply.
-    ends_at: Option<Instant>,
-    is_awake: bool,
-    misses: u8,
+    began_at: Option<Instant>,
+    is_over: bool,
+    debt: u32,
 }
 
 impl Vigil {
@@ -33,21 +36,20 @@ impl Vigil {
     }
 
     fn stays_awake(&mut self, requests: usize, clock: impl FnOnce() -> Instant) -> bool {
-        self.is_awake = requests >= MIN_REQUESTS && self.misses < TRIES && {
-            let now = clock();
-            now < *self.ends_at.get_or_insert(now + SPAN)
-        };
-        self.is_awake
+        if requests < MIN_REQUESTS || self.is_over || self.debt > MAX_DEBT {
+            return false;
+        }
+        let now = clock();
+        self.is_over = now - *self.began_at.get_or_insert(now) >= SPAN_PER_REQUEST * requests.min(MAX_REQUESTS) as u32;
+        if self.is_over {
+            self.debt += MISS;
+        }
+        !self.is_over
     }
 
     /// A reply has come.
     pub(super) fn end(&mut self) {
-        if self.is_awake {
-            self.misses = 0;
-        } else if self.ends_at.is_some() || self.misses >= TRIES {
-            self.misses = self.misses.wrapping_add(1);
-        }
-        (self.ends_at, self.is_awake) = (None, false);
+        *self = Self { debt: self.debt.saturating_sub(1), ..Self::default() };
     }
 }
 
@@ -60,7 +62,7 @@ mod tests {
         let start = Instant::now();
         let wait_for_one = |_| {
             let times = (0..delay).map(|micros| start + Duration::from_micros(micros));
-            let awake = times.take_while(|&now| vigil.stays_awake(requests, || now)).count();
+            let awake = times.filter(|&now| vigil.stays_awake(requests, || now)).count();
             vigil.end();
             awake
         };
@@ -68,22 +70,23 @@ mod tests {
     }
 
     #[test]
-    fn a_few_callers_never_keep_the_thread_awake() {
-        let mut vigil = Vigil::default();
-        assert_eq!(time_awake(&mut vigil, 3, 100, 20), 0);
-        assert_eq!(time_awake(&mut vigil, 4, 100, 20), 2000);
+    fn it_lasts_by_the_requests_in_flight_up_to_a_bound() {
+        let spans = [1, 3, 4, 16, 500].map(|requests| time_awake(&mut Vigil::default(), requests, 1, 500));
+        assert_eq!(spans, [0, 0, 24, 96, 96]);
     }
 
     #[test]
-    fn a_distant_server_costs_under_a_microsecond_a_reply() {
-        assert_eq!(time_awake(&mut Vigil::default(), 100, 2560, 500), 2000);
+    fn a_distant_server_costs_two_microseconds_a_reply() {
+        let mut vigil = Vigil::default();
+        time_awake(&mut vigil, 100, 10, 500);
+        assert_eq!(time_awake(&mut vigil, 100, 960, 500), 2 * 960);
     }
 
     #[test]
     fn a_server_that_is_quick_again_is_soon_waited_for_again() {
         let mut vigil = Vigil::default();
-        time_awake(&mut vigil, 16, 10, 500);
-        time_awake(&mut vigil, 16, 256, 20);
+        time_awake(&mut vigil, 16, 1000, 500);
+        time_awake(&mut vigil, 16, 48, 20);
         assert_eq!(time_awake(&mut vigil, 16, 1000, 20), 20_000);
     }
 }
