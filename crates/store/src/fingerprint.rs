@@ -63,7 +63,6 @@ impl Fingerprinter {
     #[inline(always)]
     pub(crate) fn for_look_up(&self, salt: Salt, key: KeyRef<'_>) -> Fingerprint {
         let (word, tag) = hash(self.hasher.clone(), key.bytes());
-
         Fingerprint::new(word ^ (salt.word ^ u64::from(key.kind())), tag ^ salt.tag, self.last_shard)
     }
 }

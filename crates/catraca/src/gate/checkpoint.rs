@@ -12,7 +12,6 @@ use catraca_policy::{Halt, PolicyError, Refusal, Rejection, RequestView, Selecti
 use super::engine::{Answer, Decided, Reach};
 use super::layer::Uses;
 use super::ledger::{Ledger, Note};
-
 use super::receipt::Line;
 use super::{Active, Admission, Gate, GateDecision, GateReceipt, Headers, Passage, Settling};
 

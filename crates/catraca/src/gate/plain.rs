@@ -3,7 +3,6 @@
 //! It skips the lists of claims, charges and verdicts, and works out no figure that nobody reads.
 
 use catraca_core::{Charge, Key, Mode, Outcome, Quota, Verdict};
-
 use catraca_store::LocalStore;
 
 use super::active::Counters;

@@ -15,7 +15,6 @@ use super::ledger::Note;
 /// The only rule, and all that a decision under it reads.
 pub(super) struct Sole {
     rule: usize,
-
     counters: Counters,
     lane: Lane,
     sends: FigureSet,

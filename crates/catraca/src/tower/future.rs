@@ -1,11 +1,9 @@
 use std::fmt;
 use std::pin::Pin;
-
 use std::task::{Context, Poll, ready};
 
 use axum::BoxError;
 use axum::body::{Body, Bytes, HttpBody};
-
 use http::{HeaderMap, Response, StatusCode};
 use pin_project_lite::pin_project;
 
