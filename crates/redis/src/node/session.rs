@@ -104,7 +104,9 @@ impl<'a> Session<'a> {
 
         let is_closed = self.connection.driver.poll(context).is_ready();
         let landed = self.flights.front_mut().is_some_and(Flight::has_landed);
+        let mut woke_several = false;
         if landed && let Some(Flight { jobs, landed: Some(replies), .. }) = self.flights.pop_front() {
+            woke_several = jobs.len() > 1;
             self.land(jobs, replies, queue);
         }
         if alarm_rang {
@@ -121,9 +123,10 @@ impl<'a> Session<'a> {
             return Poll::Ready(Ok(None));
         }
         // One flight lands at a time. Its callers then run first, so that Redis can work on their next requests while
-        // this process is busy with the following flight.
+        // this process is busy with the following flight. Waking this task puts it behind them all: woken by the first
+        // to ask again, it would run next on a runtime with several threads, and send a flight of one.
         let more_landed = self.flights.front_mut().is_some_and(Flight::has_landed);
-        if alarm_rang || more_landed || self.should_send(queue.waiting.len()) {
+        if alarm_rang || woke_several || more_landed || self.should_send(queue.waiting.len()) {
             context.waker().wake_by_ref();
         } else {
             self.vigil.keep(self.flights.iter().map(|flight| flight.jobs.len()).sum(), context);
