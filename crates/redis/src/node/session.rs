@@ -189,7 +189,7 @@ impl<'a> Session<'a> {
 
     fn land(&mut self, mut jobs: Vec<Job>, replies: RedisResult<Vec<Value>>, queue: &mut Queue) {
         self.heard_at = Instant::now();
-        self.vigil.end();
+        self.vigil.end(std::time::Instant::now);
         let mut replies = match replies {
             Ok(replies) => replies.into_iter(),
             Err(error) => {
