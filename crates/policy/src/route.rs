@@ -23,9 +23,8 @@ pub(crate) struct Route {
     pub(crate) segments: Vec<Segment>,
     /// The path as written, under its prefix.
     written: String,
-    has_captures: bool,
-    /// The segments and the bytes of `written` before its first capture.
-    stem: (usize, usize),
+    /// The segments and the bytes of `written` before its first capture, if it has one.
+    stem: Option<(usize, usize)>,
 }
 
 impl Route {
@@ -53,7 +52,7 @@ impl Route {
         let stem = written
             .find('{')
             .map(|bytes| (segments.iter().take_while(|segment| segment.name().is_none()).count(), bytes));
-        let route = Self { method, segments, has_captures: stem.is_some(), stem: stem.unwrap_or_default(), written };
+        let route = Self { method, segments, stem, written };
         let mut captures = route.segments.iter().enumerate().filter_map(|(at, segment)| Some((at, segment.name()?)));
         match captures.find(|&(at, name)| route.capture(name).is_some_and(|(first, _)| first != at)) {
             Some((_, name)) => Err(format!("{} captures {} twice; rename one", quoted(text), quoted(name))),
@@ -72,19 +71,19 @@ impl Route {
     /// the route does.
     #[inline(always)]
     pub(crate) fn skip_stem<'p>(&self, path: &'p [u8]) -> (usize, &'p [u8]) {
-        let (segments, bytes) = self.stem;
+        let (segments, bytes) = self.stem.unwrap_or_default();
         path.strip_prefix(&self.written.as_bytes()[..bytes]).map_or((0, path), |rest| (segments, rest))
     }
 
     /// Matches the path as sent. An exemption must not be wider than the handler that it was meant for.
     #[inline(always)]
     pub(crate) fn matches_exactly(&self, method: &str, path: &str) -> bool {
-        (self.has_captures || self.written.len() == path.len()) && self.compare(method, path)
+        (self.stem.is_some() || self.written.len() == path.len()) && self.compare(method, path)
     }
 
     #[inline(never)]
     fn compare(&self, method: &str, path: &str) -> bool {
-        (if self.has_captures { self.fills_captures(path) } else { self.written == path })
+        (if self.stem.is_some() { self.fills_captures(path) } else { self.written == path })
             && self.method.includes(Method::of_request(method))
     }
 

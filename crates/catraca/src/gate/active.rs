@@ -1,8 +1,8 @@
 use std::collections::HashMap;
 
-use catraca_core::{Charge, Name, Quota};
+use catraca_core::{Charge, Key, Mode, Name, Quota};
 use catraca_policy::{Claim, Policy, Rule};
-use catraca_store::{Lane, LocalStore, ShardedStore};
+use catraca_store::{Answer, Lane, LocalStore, ShardedStore};
 
 /// A policy, with all that a gate works out from it ahead of requests.
 #[repr(align(128))] // Apart from the count of its `Arc`, which every decision writes to.
@@ -25,11 +25,22 @@ pub(crate) struct Active {
 /// How the store knows one rule.
 #[derive(Clone)]
 pub(super) struct Counters {
-    pub(super) name: Name,
+    name: Name,
     /// The rule's own.
     pub(super) quota: Quota,
     /// On the default store, if the rule's verdict is all that a request needs.
     lane: Option<Lane>,
+}
+
+impl Counters {
+    /// Charges one key at the rule's own quota.
+    #[inline(always)]
+    pub(super) fn decide(&self, store: &ShardedStore, lane: &Lane, key: impl Key, cost: u64) -> Answer {
+        key.with_key(
+            #[inline(always)]
+            |key| store.decide_one(lane, &Charge::new(&self.name, key, self.quota, cost), Mode::AllOrNothing),
+        )
+    }
 }
 
 impl Active {

@@ -52,7 +52,6 @@ impl Checkpoint {
         let mut operations = gate.0.operations.lock();
         let policy = gate.policy();
         policy.check_operation(operation).and_then(|_| policy.check_tag(operation))?;
-        operations.accounted_for.insert(operation.to_owned());
         operations.tagged.insert(operation.to_owned());
         Ok(Self { gate: gate.clone(), address_only: false, operation: Some(operation.into()) })
     }

@@ -204,12 +204,10 @@ impl Gate {
 
     /// Says that no route of this service has these operations, so that the layer does not wait for them.
     pub fn mark_unused(&self, operations: impl IntoIterator<Item = impl AsRef<str>>) -> Result<(), PolicyError> {
-        operations.into_iter().try_for_each(|operation| self.account_for(operation.as_ref()))
-    }
-
-    fn account_for(&self, operation: &str) -> Result<(), PolicyError> {
-        self.active().policy.check_operation(operation)?;
-        self.0.operations.lock().accounted_for.insert(operation.to_owned());
+        for operation in operations {
+            self.active().policy.check_operation(operation.as_ref())?;
+            self.0.operations.lock().unused.insert(operation.as_ref().to_owned());
+        }
         Ok(())
     }
 }

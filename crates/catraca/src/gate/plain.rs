@@ -2,10 +2,8 @@
 //!
 //! It skips the lists of claims, charges and verdicts, and works out no figure that nobody reads.
 
-use catraca_core::{Charge, Key, Mode, Outcome, Quota, Verdict};
-use catraca_store::LocalStore;
+use catraca_core::{Key, Outcome, Quota, Verdict};
 
-use super::active::Counters;
 use super::engine::{Answer, Health};
 use super::{Active, Gate};
 
@@ -30,14 +28,10 @@ impl Gate {
         if !self.takes_short_cuts() {
             return None;
         }
-        let (store, (Counters { name, quota, .. }, lane)) = (self.0.sharded.as_ref()?, active.lane(rule)?);
-
-        let answer = key.with_key(
-            #[inline(always)]
-            |key| store.decide_one(lane, &Charge::new(name, key, *quota, cost), Mode::AllOrNothing),
-        );
+        let (store, (counters, lane)) = (self.0.sharded.as_ref()?, active.lane(rule)?);
+        let answer = counters.decide(store, lane, key, cost);
         // The long way logs a full store.
-        (!answer.is(Outcome::Full)).then_some(Plain { rule, quota, cost, answer })
+        (!answer.is(Outcome::Full)).then_some(Plain { rule, quota: &counters.quota, cost, answer })
     }
 }
 

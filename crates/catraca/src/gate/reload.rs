@@ -7,8 +7,8 @@ use super::{Active, Gate};
 /// What the application has said about the policy's operations.
 #[derive(Default)]
 pub(super) struct Operations {
-    /// Those that it has tagged a route with, or marked as unused.
-    pub(super) accounted_for: BTreeSet<String>,
+    /// Those that it has marked as unused.
+    pub(super) unused: BTreeSet<String>,
     /// Those that it has tagged a route with.
     pub(super) tagged: BTreeSet<String>,
     /// Whether it has taken the layer that promises to leave none of them unlimited.
@@ -17,8 +17,8 @@ pub(super) struct Operations {
 
 impl Operations {
     pub(super) fn check(&self, policy: &Policy) -> Result<(), PolicyError> {
-        let loose: BTreeSet<&str> =
-            policy.unbound_operations().filter(|&name| !self.accounted_for.contains(name)).collect();
+        let is_loose = |name: &&str| !self.tagged.contains(*name) && !self.unused.contains(*name);
+        let loose: BTreeSet<&str> = policy.unbound_operations().filter(is_loose).collect();
         if loose.is_empty() {
             return Ok(());
         }

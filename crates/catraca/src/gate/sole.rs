@@ -1,12 +1,12 @@
-//! A layer's short cut for a policy of one rule, by address, which needs no look at the route.
+//! A layer's short cut for a policy of one rule, by address, which needs no matching of routes to rules.
 //!
 //! It only ever admits. A refusal spends nothing, so the long way can decide that request again.
 
 use std::hint::cold_path;
 
-use catraca_core::{Charge, Key, Mode, Outcome};
+use catraca_core::Outcome;
 use catraca_policy::{FigureSet, Figures, RequestView};
-use catraca_store::{Lane, LocalStore, ShardedStore};
+use catraca_store::{Lane, ShardedStore};
 
 use super::Active;
 use super::active::Counters;
@@ -43,12 +43,9 @@ impl Sole {
         request: &impl RequestView,
         needs_note: bool,
     ) -> Option<Admission> {
-        let Self { rule, counters: Counters { ref name, ref quota, .. }, ref lane, sends } = *self;
-        let (key, cost) = (active.policy.address_key(request)?, request.cost());
-        let answer = key.with_key(
-            #[inline(always)]
-            |key| store.decide_one(lane, &Charge::new(name, key, *quota, cost), Mode::AllOrNothing),
-        );
+        let Self { rule, ref counters, ref lane, sends } = *self;
+        let (key, quota, cost) = (active.policy.address_key(request)?, &counters.quota, request.cost());
+        let answer = counters.decide(store, lane, key, cost);
         if !answer.is(Outcome::Allowed) {
             cold_path();
             return None;
